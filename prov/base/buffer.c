@@ -1,0 +1,70 @@
+/* buffer.c: copying to and from a buffer's stretches. */
+#include "base/buffer.h"
+
+#include <stdatomic.h>
+
+size_t rs_buffer_slice(const struct rs_buffer *buffer, uint64_t offset, uint64_t length,
+		       struct iovec iov[RS_BUFFER_IOV_LIMIT])
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < buffer->count && length; i++) {
+		const struct iovec *stretch = &buffer->iov[i];
+
+		if (offset >= stretch->iov_len) {
+			offset -= stretch->iov_len;
+			continue;
+		}
+		iov[count].iov_base = (char *)stretch->iov_base + offset;
+		iov[count].iov_len = rs_min(stretch->iov_len - offset, length);
+		length -= iov[count++].iov_len;
+		offset = 0;
+	}
+	return count;
+}
+
+void rs_buffer_read(const struct rs_buffer *buffer, uint64_t offset, void *to, size_t length)
+{
+	struct iovec iov[RS_BUFFER_IOV_LIMIT];
+	size_t count = rs_buffer_slice(buffer, offset, length, iov);
+
+	for (size_t i = 0; i < count; i++) {
+		memcpy(to, iov[i].iov_base, iov[i].iov_len);
+		to = (char *)to + iov[i].iov_len;
+	}
+}
+
+/* memcpy() may store in any order, and often does the end first. */
+static void copy_in_order(char *to, const char *from, size_t length)
+{
+	while (length) {
+		size_t step = length >= 8 && !((uintptr_t)to % 8) ? 8 : 1;
+		uint64_t word;
+
+		if (step == 8) {
+			memcpy(&word, from, sizeof(word));
+			atomic_store_explicit((_Atomic uint64_t *)(void *)to, word,
+					      memory_order_release);
+		} else {
+			atomic_store_explicit((_Atomic char *)to, *from, memory_order_release);
+		}
+		to += step;
+		from += step;
+		length -= step;
+	}
+}
+
+void rs_buffer_write(const struct rs_buffer *buffer, uint64_t offset, const void *from,
+		     size_t length)
+{
+	struct iovec iov[RS_BUFFER_IOV_LIMIT];
+	size_t count = rs_buffer_slice(buffer, offset, length, iov);
+
+	for (size_t i = 0; i < count; i++) {
+		if (buffer->in_order)
+			copy_in_order(iov[i].iov_base, from, iov[i].iov_len);
+		else
+			memcpy(iov[i].iov_base, from, iov[i].iov_len);
+		from = (const char *)from + iov[i].iov_len;
+	}
+}

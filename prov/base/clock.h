@@ -1,0 +1,21 @@
+/* clock.h: time, in nanoseconds on a clock that is never stepped. */
+#ifndef RS_BASE_CLOCK_H
+#define RS_BASE_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+#define RS_MICROSECOND UINT64_C(1000)
+#define RS_MILLISECOND UINT64_C(1000000)
+#define RS_SECOND UINT64_C(1000000000)
+#define RS_NEVER UINT64_MAX
+
+static inline uint64_t rs_clock_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * RS_SECOND + (uint64_t)now.tv_nsec;
+}
+
+#endif

@@ -1,0 +1,154 @@
+/* socket.c: the process's list of provider sockets, which a fork handler closes in the child. */
+#include "base/socket.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/compiler.h"
+
+/* Held from making a socket until it is listed, so that no fork falls between the two. */
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_once_t handlers_installed = PTHREAD_ONCE_INIT;
+static bool *listed; /* by descriptor */
+static size_t list_size, list_count;
+
+static void lock_list(void)
+{
+	pthread_mutex_lock(&list_lock);
+}
+
+static void unlock_list(void)
+{
+	pthread_mutex_unlock(&list_lock);
+}
+
+static void close_all_in_child(void)
+{
+	for (size_t fd = 0; fd < list_size; fd++) {
+		if (listed[fd])
+			close((int)fd);
+		listed[fd] = false;
+	}
+	list_count = 0;
+	unlock_list();
+}
+
+static void install_handlers(void)
+{
+	pthread_atfork(lock_list, unlock_list, close_all_in_child);
+}
+
+void rs_socket_shield_standard(void)
+{
+	int fd;
+
+	do
+		fd = open("/", O_PATH | O_CLOEXEC);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	if (fd >= 0)
+		close(fd);
+}
+
+/* The program may close a standard descriptor at any time, and then print to it or replace it. */
+static int lift_above_standard(int fd)
+{
+	int lifted;
+
+	if (fd < 0)
+		return -errno;
+	if (fd > STDERR_FILENO)
+		return fd;
+	lifted = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	close(fd);
+	return lifted < 0 ? -EMFILE : lifted;
+}
+
+static int note(int fd)
+{
+	if ((size_t)fd >= list_size) {
+		size_t size = 2 * (size_t)fd + 64;
+		bool *grown = realloc(listed, size);
+
+		if (!grown)
+			return -ENOMEM;
+		memset(grown + list_size, 0, size - list_size);
+		listed = grown;
+		list_size = size;
+	}
+	listed[fd] = true;
+	list_count++;
+	return 0;
+}
+
+static int add_to_list(int fd)
+{
+	fd = lift_above_standard(fd);
+	if (fd < 0 || !note(fd))
+		return fd;
+	close(fd);
+	return -ENOMEM;
+}
+
+static void forget(int fd)
+{
+	if ((size_t)fd >= list_size || !listed[fd])
+		return;
+	listed[fd] = false;
+	if (!--list_count) {
+		free(listed);
+		listed = NULL;
+		list_size = 0;
+	}
+}
+
+int rs_socket_open(int family, int type)
+{
+	int fd;
+
+	pthread_once(&handlers_installed, install_handlers);
+	lock_list();
+	fd = add_to_list(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+	unlock_list();
+	return fd;
+}
+
+int rs_socket_accept(int listener)
+{
+	int fd;
+
+	lock_list();
+	fd = add_to_list(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+	unlock_list();
+	return fd;
+}
+
+void rs_socket_close(int fd)
+{
+	lock_list();
+	close(fd);
+	forget(fd);
+	unlock_list();
+}
+
+int rs_socket_adopt(int fd)
+{
+	int error;
+
+	pthread_once(&handlers_installed, install_handlers);
+	lock_list();
+	error = note(fd);
+	unlock_list();
+	return error;
+}
+
+void rs_socket_disown(int fd)
+{
+	lock_list();
+	forget(fd);
+	unlock_list();
+}

@@ -1,0 +1,22 @@
+/* socket.h: sockets that a forked child does not keep, since its copy would hide a death. */
+#ifndef RS_BASE_SOCKET_H
+#define RS_BASE_SOCKET_H
+
+/*
+ * Fills each of stdin, stdout and stderr that is closed, for good, with a descriptor that cannot be
+ * read or written either. Else the next one that the provider or a library opens would take its
+ * number, and get what the program prints.
+ */
+void rs_socket_shield_standard(void);
+
+/* Both return a nonblocking descriptor above the standard three, or a negative errno. */
+int rs_socket_open(int family, int type);
+int rs_socket_accept(int listener);
+
+void rs_socket_close(int fd);
+
+/* The same for a descriptor that a library opened, from now until it is about to close it. */
+int rs_socket_adopt(int fd);
+void rs_socket_disown(int fd);
+
+#endif
