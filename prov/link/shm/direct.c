@@ -1,0 +1,283 @@
+/* direct.c: copying straight between two processes, on both of their cores. */
+#include <sys/uio.h>
+
+#include "link/shm/pair.h"
+
+#define SMALLEST_PIECE 16384
+#define LARGEST_PIECE (UINT64_C(512) << 10)
+/* A reader that takes longer is stopped. When it goes on, it discards what it reads. */
+#define READER_PATIENCE RS_SECOND
+#define INDEX_BITS 24
+#define INDEX_MASK ((UINT64_C(1) << INDEX_BITS) - 1)
+
+static uint32_t front_of(uint64_t claims)
+{
+	return claims & INDEX_MASK;
+}
+
+static uint32_t back_of(uint64_t claims)
+{
+	return claims >> INDEX_BITS & INDEX_MASK;
+}
+
+static void *to_pointer(uint64_t address)
+{
+	return (void *)(uintptr_t)
+		address; /* NOLINT(performance-no-int-to-ptr): another process's */
+}
+
+/*
+ * A process id can be reused. Each call starts in the page that the peer mapped at a random
+ * address, so a call that finds another process fails there.
+ */
+static bool copy(const struct rs_shm_pair *pair, bool writes, void *local, uint64_t remote,
+		 size_t length)
+{
+	uint64_t word = 0;
+	struct iovec here[] = { { &word, sizeof(word) }, { local, length } };
+	struct iovec there[] = { { to_pointer(pair->peer.guard + (writes ? 64 : 0)), sizeof(word) },
+				 { to_pointer(remote), length } };
+	ssize_t copied = writes ? process_vm_writev(pair->pid, here, 2, there, 2, 0)
+				: process_vm_readv(pair->pid, here, 2, there, 2, 0);
+
+	return copied == (ssize_t)(sizeof(word) + length) && (writes || word == pair->peer.cookie);
+}
+
+/* Ptrace rules, seccomp or a PID namespace may forbid it. */
+static bool can_reach(struct rs_shm_pair *pair)
+{
+	if (!pair->pid_checked && pair->peer_bell) {
+		pair->pid_checked = true;
+		if (pair->pid && !(pair->shm->direct && copy(pair, false, NULL, 0, 0)))
+			pair->pid = 0;
+	}
+	return pair->pid_checked && pair->pid;
+}
+
+void rs_shm_expose(struct rs_path *path, const struct rs_buffer *buffer,
+		   struct rs_exposure *exposure)
+{
+	struct rs_shm_pair *pair = rs_shm_pair_of(path);
+
+	if (buffer->count != 1 || !pair->shm->direct)
+		return;
+	exposure->words[0] = (uintptr_t)buffer->iov->iov_base;
+	exposure->words[1] = atomic_load_explicit(&pair->out->revocations, memory_order_relaxed);
+	/* This end helps with the copy only while it polls the pair. */
+	pair->stirred = true;
+	rs_shm_activate(pair);
+}
+
+static void set_fetching(struct rs_shm_pair *pair, unsigned int mask)
+{
+	pair->fetching = mask;
+	atomic_store_explicit(&pair->in->open_jobs, mask, memory_order_release);
+}
+
+bool rs_shm_fetch(struct rs_path *path, const struct rs_fetch *request)
+{
+	struct rs_shm_pair *pair = rs_shm_pair_of(path);
+	unsigned int slot = __builtin_ctz(~pair->fetching);
+	uint64_t size = rs_round_up((request->length + 1) / 2, 4096);
+	struct rs_shm_fetch *fetch;
+	struct rs_shm_job *job;
+
+	if (slot >= RS_SHM_JOBS || request->buffer->iov->iov_len < request->length ||
+	    !can_reach(pair))
+		return false;
+	size = rs_min(rs_max(size, SMALLEST_PIECE), LARGEST_PIECE);
+	size = rs_max(size, request->length / INDEX_MASK + 1);
+	fetch = &pair->fetches[slot];
+	*fetch = (struct rs_shm_fetch){
+		.request = *request,
+		.piece_size = size,
+		.count = (request->length + size - 1) / size,
+		.serial = ++pair->fetch_serial,
+	};
+	job = &pair->in->jobs[slot];
+	atomic_store_explicit(&job->pushed, 0, memory_order_relaxed);
+	atomic_store_explicit(&job->push_failed, 0, memory_order_relaxed);
+	atomic_store_explicit(&job->source, request->source, memory_order_relaxed);
+	atomic_store_explicit(&job->address, (uintptr_t)request->buffer->iov->iov_base,
+			      memory_order_relaxed);
+	atomic_store_explicit(&job->length, request->length, memory_order_relaxed);
+	atomic_store_explicit(&job->piece_size, size, memory_order_relaxed);
+	/* The generation fails the claim of a writer that read the slot's last job. */
+	atomic_store_explicit(&job->claims,
+			      fetch->serial << 2 * INDEX_BITS | (uint64_t)fetch->count
+									<< INDEX_BITS,
+			      memory_order_release);
+	set_fetching(pair, pair->fetching | 1U << slot);
+	rs_shm_activate(pair);
+	return true;
+}
+
+/* Claims up to @most pieces for the reader, and returns how many. Only its own count is trusted. */
+static uint32_t claim_front(struct rs_shm_fetch *fetch, struct rs_shm_job *job, uint32_t most)
+{
+	uint64_t claims = atomic_load(&job->claims);
+	uint32_t left, taken;
+
+	do {
+		left = back_of(claims) - rs_min(front_of(claims), back_of(claims));
+		left = rs_min(left, fetch->count - fetch->pulled);
+		taken = rs_min(left, most);
+	} while (taken && !atomic_compare_exchange_weak(&job->claims, &claims, claims + taken));
+	fetch->pulled += taken;
+	fetch->all_claimed = taken == left;
+	return taken;
+}
+
+static bool pushes_are_over(const struct rs_shm_fetch *fetch, const struct rs_shm_job *job)
+{
+	return atomic_load_explicit(&job->pushed, memory_order_acquire) >=
+	       fetch->count - fetch->pulled;
+}
+
+static bool is_revoked(const struct rs_shm_pair *pair, const struct rs_shm_fetch *fetch)
+{
+	return atomic_load(&pair->in->revocations) != fetch->request.exposure.words[1];
+}
+
+static void pull_piece(struct rs_shm_pair *pair, struct rs_shm_fetch *fetch, struct rs_shm_job *job)
+{
+	uint64_t offset = fetch->pulled * fetch->piece_size;
+	const struct rs_fetch *request = &fetch->request;
+
+	if (!claim_front(fetch, job, 1))
+		return;
+	/* A writer that revokes either sees this flag and waits, or is seen by the test below. */
+	atomic_store(&pair->in->reading, 1);
+	fetch->failed = is_revoked(pair, fetch) ||
+			!copy(pair, false, (char *)request->buffer->iov->iov_base + offset,
+			      request->exposure.words[0] + offset,
+			      rs_min(fetch->piece_size, request->length - offset)) ||
+			is_revoked(pair, fetch);
+	atomic_store_explicit(&pair->in->reading, 0, memory_order_release);
+	if (fetch->failed)
+		claim_front(fetch, job, UINT32_MAX);
+}
+
+static void free_slot(struct rs_shm_pair *pair, unsigned int slot)
+{
+	pair->fetches[slot].request.buffer = NULL;
+	set_fetching(pair, pair->fetching & ~(1U << slot));
+}
+
+static bool report_finished(struct rs_shm_pair *pair)
+{
+	bool any = false;
+
+	for (unsigned int slot = 0; slot < RS_SHM_JOBS && !pair->closed; slot++) {
+		struct rs_shm_fetch *fetch = &pair->fetches[slot];
+		struct rs_shm_job *job = &pair->in->jobs[slot];
+		bool whole;
+
+		if (!fetch->request.buffer || !fetch->all_claimed || !pushes_are_over(fetch, job))
+			continue;
+		whole = !fetch->failed && !atomic_load(&job->push_failed);
+		free_slot(pair, slot);
+		pair->path.events->fetched(&pair->path, fetch->request.sink, whole);
+		any = true;
+	}
+	return any;
+}
+
+/*
+ * It goes on with one fetch for a whole turn: where ranks outnumber cores, a caller whose poll has
+ * brought nothing gives its core away.
+ */
+bool rs_shm_pull(struct rs_shm_pair *pair)
+{
+	struct rs_shm_fetch *oldest = NULL;
+
+	for (unsigned int slot = 0; slot < RS_SHM_JOBS; slot++) {
+		struct rs_shm_fetch *fetch = &pair->fetches[slot];
+
+		if (fetch->request.buffer && !fetch->all_claimed &&
+		    (!oldest || fetch->serial < oldest->serial))
+			oldest = fetch;
+	}
+	for (uint64_t bytes = 0; oldest && !oldest->all_claimed && bytes < RS_PIECE_BYTES_PER_POLL;
+	     bytes += oldest->piece_size)
+		pull_piece(pair, oldest, &pair->in->jobs[oldest - pair->fetches]);
+	return report_finished(pair) || oldest;
+}
+
+static bool push_piece(struct rs_shm_pair *pair, struct rs_shm_job *job)
+{
+	uint64_t claims = atomic_load_explicit(&job->claims, memory_order_acquire);
+	uint64_t length = atomic_load_explicit(&job->length, memory_order_relaxed);
+	uint64_t size = atomic_load_explicit(&job->piece_size, memory_order_relaxed);
+	uint64_t address = atomic_load_explicit(&job->address, memory_order_relaxed);
+	const struct rs_buffer *buffer;
+	uint64_t offset;
+
+	if (front_of(claims) >= back_of(claims) ||
+	    __builtin_mul_overflow(back_of(claims) - 1, size, &offset) || offset >= length)
+		return false;
+	/* Only a buffer that is on offer to this peer is ever read, whatever the job says. */
+	buffer = pair->path.events->source(
+		&pair->path, atomic_load_explicit(&job->source, memory_order_relaxed), length);
+	if (!buffer || !atomic_compare_exchange_strong(&job->claims, &claims,
+						       claims - (UINT64_C(1) << INDEX_BITS)))
+		return false;
+	if (!copy(pair, true, (char *)buffer->iov->iov_base + offset, address + offset,
+		  rs_min(size, length - offset)))
+		atomic_store(&job->push_failed, 1);
+	atomic_fetch_add_explicit(&job->pushed, 1, memory_order_release);
+	return true;
+}
+
+bool rs_shm_push(struct rs_shm_pair *pair)
+{
+	unsigned int open = atomic_load_explicit(&pair->out->open_jobs, memory_order_acquire);
+	bool any = false;
+
+	for (unsigned int slot = 0; slot < RS_SHM_JOBS && !any; slot++)
+		any = (open & 1U << slot) && can_reach(pair) &&
+		      push_piece(pair, &pair->out->jobs[slot]);
+	return any;
+}
+
+static void cancel(struct rs_shm_pair *pair, unsigned int slot)
+{
+	struct rs_shm_fetch *fetch = &pair->fetches[slot];
+	struct rs_shm_job *job = &pair->in->jobs[slot];
+
+	claim_front(fetch, job, UINT32_MAX);
+	while (!pushes_are_over(fetch, job) && rs_lifeline_wait(pair))
+		;
+	free_slot(pair, slot);
+}
+
+/* It voids every exposure on the path; the peer then asks for pieces of those that still stand. */
+static void revoke_exposures(struct rs_shm_pair *pair)
+{
+	uint64_t deadline;
+
+	atomic_fetch_add(&pair->out->revocations, 1);
+	deadline = rs_clock_now() + READER_PATIENCE;
+	while (atomic_load(&pair->out->reading) && rs_clock_now() < deadline &&
+	       rs_lifeline_wait(pair))
+		;
+}
+
+void rs_shm_release(struct rs_path *path, const struct rs_buffer *buffer, bool revoke)
+{
+	struct rs_shm_pair *pair = rs_shm_pair_of(path);
+
+	for (unsigned int slot = 0; slot < RS_SHM_JOBS && pair->fetching; slot++) {
+		if (pair->fetches[slot].request.buffer == buffer)
+			cancel(pair, slot);
+	}
+	if (revoke)
+		revoke_exposures(pair);
+}
+
+void rs_shm_release_all(struct rs_shm_pair *pair)
+{
+	while (pair->fetching)
+		cancel(pair, __builtin_ctz(pair->fetching));
+	revoke_exposures(pair);
+}

@@ -1,0 +1,101 @@
+/* layout.h: the memory that two ends of a shm path share. Either may scribble on any of it. */
+#ifndef RS_LINK_SHM_LAYOUT_H
+#define RS_LINK_SHM_LAYOUT_H
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "base/compiler.h"
+
+#define RS_SHM_MAGIC 0x324d5352 /* "RSM2": a new layout takes a new one */
+#define RS_SHM_RING_BITS 18
+#define RS_SHM_RING_SIZE (UINT64_C(1) << RS_SHM_RING_BITS)
+#define RS_SHM_JOBS 4
+
+/* Processors fetch cache lines in pairs. */
+#define RS_SHM_APART 128
+
+/*
+ * A record starts on a cache line, with one word: its length in 20 bits, its kind in 4, and above
+ * them the lap of the ring, from 1, which tells it from what earlier laps left there.
+ */
+#define RS_SHM_KIND_SHIFT 20
+#define RS_SHM_LAP_SHIFT 24
+
+enum rs_shm_kind {
+	RS_SHM_FRAME,
+	RS_SHM_PIECE,
+	RS_SHM_WRAP, /* the next record is at the start of the ring */
+	RS_SHM_END,  /* the writer has closed a path that has no socket to say so */
+};
+
+/* What it means when an end has closed its socket. */
+enum rs_shm_presence {
+	RS_SHM_ON_SOCKET, /* that it is dead */
+	RS_SHM_DETACHED,  /* nothing: it is there for as long as its name is taken */
+	RS_SHM_CLOSED,
+};
+
+/* It fills the rest of a piece's first line, so that the payload is aligned. */
+struct rs_shm_piece_head {
+	uint64_t sink;
+	uint64_t offset;
+	uint8_t padding[40];
+};
+
+/*
+ * A direct fetch. Its pieces are claimed from the front by the reader, which pulls them, and from
+ * the back by the writer, which pushes them.
+ */
+struct rs_shm_job {
+	alignas(RS_CACHE_LINE) _Atomic uint64_t claims; /* generation:16, back:24, front:24 */
+	_Atomic uint32_t pushed;			/* pieces that the writer is done with */
+	_Atomic uint32_t push_failed;
+	_Atomic uint64_t source;  /* the writer's id for its buffer */
+	_Atomic uint64_t address; /* of the reader's buffer */
+	_Atomic uint64_t length;
+	_Atomic uint64_t piece_size;
+};
+
+/* One direction. Its fields are grouped by who writes them, and how often. */
+struct rs_shm_way {
+	alignas(RS_SHM_APART) _Atomic uint64_t consumed;
+
+	alignas(RS_SHM_APART) _Atomic uint32_t polled; /* the reader needs no bell */
+
+	alignas(RS_SHM_APART) _Atomic uint32_t open_jobs; /* a bit for each */
+
+	alignas(RS_SHM_APART) _Atomic uint32_t
+		wants_room;	      /* the writer sleeps until there is some */
+	_Atomic uint64_t revocations; /* how often the writer has taken back an exposed buffer */
+	_Atomic uint32_t presence;    /* the writer's */
+
+	alignas(RS_SHM_APART) _Atomic uint32_t reading; /* the reader is in the writer's memory */
+
+	alignas(RS_SHM_APART) struct rs_shm_job jobs[RS_SHM_JOBS];
+};
+
+/* Way 0 leads from the caller to the callee. Only pages that are used take memory. */
+struct rs_shm_segment {
+	struct rs_shm_way ways[2];
+	alignas(4096) char rings[2][RS_SHM_RING_SIZE];
+};
+
+/* One for each endpoint, shared with all of its peers. */
+struct rs_shm_bell {
+	alignas(RS_SHM_APART) _Atomic uint64_t rung; /* a bit for each group of paths */
+	alignas(RS_SHM_APART) _Atomic uint32_t asleep;
+};
+
+/* What each end sends on the socket first. The bell, and the caller's segment, come with it. */
+struct rs_shm_setup {
+	uint32_t magic;
+	uint8_t bit;	  /* of the bell, for this path */
+	uint8_t barriers; /* this process makes and takes global memory barriers */
+	uint8_t reserved[2];
+	uint64_t guard; /* the address of a private page, at random, that starts with @cookie */
+	uint64_t cookie;
+	uint8_t identity[16]; /* which gives the name that it listens on */
+};
+
+#endif

@@ -1,0 +1,187 @@
+/* pair.h: what the files of the shm link share: the link, and the pair of rings behind each path.
+ */
+#ifndef RS_LINK_SHM_PAIR_H
+#define RS_LINK_SHM_PAIR_H
+
+#include <sys/types.h>
+#include <sys/un.h>
+
+#include "link/acceptor.h"
+#include "link/shm/ring.h"
+#include "link/shm/shm.h"
+
+#define RS_SHM_GROUPS 64
+/* Two of these fit in the ring that every pair may have. */
+#define RS_SHM_SMALL_PIECE 8192
+
+struct rs_shm {
+	struct rs_link link;
+	struct rs_probe probe;
+	struct rs_shm_bell *bell;
+	struct rs_list active; /* the pairs that each poll looks at */
+	unsigned int polls;
+	unsigned int polled_count; /* of those, how many the peer need not ring for */
+	bool armed;
+	struct rs_poller *poller;
+
+	struct rs_agenda *agenda;
+	bool barriers;
+	bool direct;
+	int bell_fd;
+	uint64_t *guard;
+	uint64_t cookie;
+	struct rs_acceptor acceptor;
+	unsigned int next_group;
+	struct rs_list groups[RS_SHM_GROUPS]; /* every pair, by its bit of the bell */
+	struct rs_list closed;
+	struct rs_task sweep;
+	struct rs_identity identity;
+	unsigned int ringing;  /* calls that the callee has yet to answer */
+	uint64_t dial_at;      /* no call is made before */
+	struct rs_timer retry; /* of the setups and wake-ups that are owed */
+
+	/* pause.c */
+	struct rs_list paused;
+	struct rs_timer resumption;
+
+	/* allowance.c */
+	struct rs_list grown; /* the pairs that may have written beyond their first page */
+	uint64_t spent;
+	bool wanting; /* a ring was kept from growing since the last review */
+	struct rs_timer review;
+
+	/* lifeline.c */
+	struct rs_list detached; /* the pairs with no socket, in the order of their turns */
+	struct rs_timer roll_call;
+	int spare; /* a socket that is neither bound nor connected, or -1 */
+};
+
+/* The reader's own record of a direct fetch. */
+struct rs_shm_fetch {
+	struct rs_fetch request; /* its buffer is NULL while the slot is free */
+	uint64_t piece_size;
+	uint32_t count;	 /* of pieces */
+	uint32_t pulled; /* claimed by this end */
+	uint64_t serial; /* orders the slots by age */
+	bool all_claimed;
+	bool failed;
+};
+
+struct rs_shm_pair {
+	struct rs_path path;
+	struct rs_ring_writer writer;
+	struct rs_shm_way *out;
+	bool fences; /* this end pays for the barrier that the other cannot make */
+	bool blocked;
+	bool polled;
+	bool closed;
+	bool stirred;	  /* something came since the last look for idle pairs */
+	uint8_t fetching; /* a bit for each slot in use */
+	struct rs_ring_reader reader;
+	uint64_t tail_at_commit; /* the reader's, when a frame was last sent */
+	struct rs_shm_way *in;
+	struct rs_list active_node;
+
+	struct rs_shm *shm;
+	struct rs_shm_segment *segment; /* NULL until a caller has sent it */
+	struct rs_shm_bell *peer_bell;	/* NULL until the peer has sent it */
+	struct rs_shm_setup peer;
+	size_t piece_bytes; /* sent since the last room event */
+	uint8_t group;
+	struct rs_list node;   /* in its group, or among the closed */
+	struct rs_watch watch; /* its descriptor is -1 once the pair is detached */
+	struct rs_list detached_node;
+	bool ringing;
+	bool owes_setup;
+	bool owes_wake_up;
+	bool peer_lost;
+	struct rs_list paused_node;
+
+	/* allowance.c */
+	uint8_t idle_reviews;
+	struct rs_list grown_node;
+	uint64_t extent; /* of the ring that it writes: what lies beyond takes no memory */
+	uint64_t reviewed_head;
+	uint64_t shrunk_head;
+
+	pid_t pid; /* 0 if the peer's memory cannot be reached */
+	bool pid_checked;
+	uint64_t fetch_serial;
+	struct rs_shm_fetch fetches[RS_SHM_JOBS];
+};
+
+static inline struct rs_shm *rs_shm_of(struct rs_link *link)
+{
+	return rs_container_of(link, struct rs_shm, link);
+}
+
+static inline struct rs_shm_pair *rs_shm_pair_of(struct rs_path *path)
+{
+	return rs_container_of(path, struct rs_shm_pair, path);
+}
+
+/* They differ only in the size of a piece. A path has the second while its ring cannot grow. */
+extern const struct rs_link_ops rs_shm_ops, rs_shm_frugal_ops;
+
+/* shm.c */
+socklen_t rs_shm_address(const struct rs_identity *identity, struct sockaddr_un *address);
+
+/* meeting.c */
+int rs_shm_dial(struct rs_link *link, const struct rs_call *call, struct rs_path **path);
+void rs_shm_accepted(struct rs_acceptor *acceptor, int fd);
+void rs_shm_close(struct rs_path *path, bool gently);
+void rs_shm_sweep(struct rs_task *task);
+void rs_shm_retry(struct rs_timer *timer);
+void rs_shm_retry_soon(struct rs_shm *shm);
+
+/* pause.c */
+void rs_shm_put_back(struct rs_path *path, size_t length);
+void rs_shm_resume(struct rs_timer *timer);
+/* Breaks the path, once all that the peer wrote has been taken. */
+void rs_shm_lose_peer(struct rs_shm_pair *pair);
+
+/* allowance.c */
+void rs_allowance_init(struct rs_shm *shm);
+void rs_allowance_join(struct rs_shm_pair *pair);
+void rs_allowance_leave(struct rs_shm_pair *pair);
+/* Whether its ring holds two records of @length, or may grow so that it does. */
+bool rs_allowance_covers(struct rs_shm_pair *pair, size_t length);
+
+/* lifeline.c */
+void rs_lifeline_init(struct rs_shm *shm);
+void rs_lifeline_destroy(struct rs_shm *shm);
+/* The process's limit on descriptors. */
+uint64_t rs_lifeline_limit(void);
+/* After the setup: gives up the socket if descriptors are scarce. */
+void rs_lifeline_economise(struct rs_shm_pair *pair);
+/* The peer has closed its socket. Returns true, and closes this one, if the path lives on. */
+bool rs_lifeline_follow(struct rs_shm_pair *pair);
+void rs_lifeline_close(struct rs_shm_pair *pair);
+void rs_lifeline_wake(struct rs_shm_pair *pair);
+/* Waits a moment. Returns false if the peer has closed its end, and so is in no call. */
+bool rs_lifeline_wait(struct rs_shm_pair *pair);
+
+/* traffic.c */
+void *rs_shm_reserve(struct rs_path *path, size_t length);
+void rs_shm_commit(struct rs_path *path, size_t length);
+bool rs_shm_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency);
+bool rs_shm_send_piece(struct rs_path *path, const struct rs_piece *piece,
+		       const struct rs_buffer *buffer);
+size_t rs_shm_tally_unread(struct rs_path *path, bool (*test)(const void *frame));
+void rs_shm_send_end(struct rs_shm_pair *pair);
+void rs_shm_ring_bell(struct rs_shm_pair *pair);
+void rs_shm_activate(struct rs_shm_pair *pair);
+void rs_shm_drain(struct rs_shm_pair *pair);
+bool rs_shm_poll(struct rs_probe *probe);
+uint64_t rs_shm_arm(struct rs_probe *probe);
+
+/* direct.c */
+void rs_shm_expose(struct rs_path *path, const struct rs_buffer *buffer,
+		   struct rs_exposure *exposure);
+bool rs_shm_fetch(struct rs_path *path, const struct rs_fetch *fetch);
+void rs_shm_release(struct rs_path *path, const struct rs_buffer *buffer, bool revoke);
+void rs_shm_release_all(struct rs_shm_pair *pair);
+bool rs_shm_pull(struct rs_shm_pair *pair);
+bool rs_shm_push(struct rs_shm_pair *pair);
+
+#endif

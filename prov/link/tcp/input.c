@@ -1,0 +1,127 @@
+/* input.c: reading a stream: frames in place in a borrowed block, pieces into their buffers. */
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "link/tcp/stream.h"
+
+#define READS_PER_POLL 8
+/* What a read may take in behind a piece. Most likely it is the next piece, and gets copied. */
+#define LOOK_AHEAD 256
+#define HANDSHAKE_FRAME_LIMIT 4096
+
+static void advance_piece(struct rs_tcp_stream *stream, size_t length)
+{
+	stream->landing.offset += length;
+	stream->landing.left -= length;
+	if (stream->landing.left)
+		return;
+	stream->landing.buffer = NULL;
+	stream->path.events->landed(&stream->path, &stream->piece);
+}
+
+/* Returns how many bytes it used, which is 0 if it needs more; or a negative errno. */
+static ssize_t deliver_one(struct rs_tcp_stream *stream, const char *bytes, size_t available)
+{
+	struct rs_tcp_progress *landing = &stream->landing;
+	struct rs_path *path = &stream->path;
+	struct rs_tcp_piece_head head;
+
+	if (landing->left) {
+		size_t length = rs_min(landing->left, available);
+
+		if (landing->buffer)
+			rs_buffer_write(landing->buffer, landing->offset, bytes, length);
+		advance_piece(stream, length);
+		return (ssize_t)length;
+	}
+	if (available < sizeof(head.word))
+		return 0;
+	memcpy(&head, bytes, sizeof(head.word));
+	if (head.word <= (stream->admitted ? RS_FRAME_LIMIT : HANDSHAKE_FRAME_LIMIT)) {
+		if (available < sizeof(head.word) + head.word)
+			return 0;
+		if (rs_unlikely(stream->bench))
+			rs_tcp_seat(stream, &stream->tcp->candidates);
+		path->events->frame(path, bytes + sizeof(head.word), head.word);
+		return (ssize_t)(sizeof(head.word) + head.word);
+	}
+	if (head.word <= RS_TCP_PIECE || !stream->admitted)
+		return -EPROTO;
+	if (available < sizeof(head))
+		return 0;
+	memcpy(&head, bytes, sizeof(head));
+	stream->piece = (struct rs_piece){ head.sink, head.offset, head.word & ~RS_TCP_PIECE };
+	*landing = (struct rs_tcp_progress){ path->events->place(path, &stream->piece), head.offset,
+					     stream->piece.length };
+	return sizeof(head);
+}
+
+static int deliver(struct rs_tcp_stream *stream)
+{
+	struct rs_tcp_bytes *in = &stream->in;
+
+	while (in->start < in->end && stream->state == RS_TCP_OPEN) {
+		ssize_t used = deliver_one(stream, in->block + in->start, in->end - in->start);
+
+		if (used <= 0)
+			return (int)used;
+		in->start += used;
+	}
+	in->start = in->end = 0;
+	return 0;
+}
+
+/* Returns 1 if the socket may hold more, 0 if it surely does not, or a negative errno. */
+static int read_once(struct rs_tcp_stream *stream, bool *came)
+{
+	struct rs_tcp_progress *landing = &stream->landing;
+	/* The kernel stores in no particular order. */
+	size_t direct =
+		landing->buffer && !landing->buffer->in_order && stream->state == RS_TCP_OPEN
+			? landing->left
+			: 0;
+	struct rs_tcp_bytes *in = &stream->in;
+	size_t room = direct ? LOOK_AHEAD : RS_TCP_BLOCK_SIZE - in->end;
+	ssize_t length;
+	int error;
+
+	if (direct) {
+		struct iovec iov[RS_BUFFER_IOV_LIMIT + 1];
+		struct msghdr message = { .msg_iov = iov };
+
+		message.msg_iovlen = rs_buffer_slice(landing->buffer, landing->offset, direct, iov);
+		iov[message.msg_iovlen++] = (struct iovec){ in->block + in->end, room };
+		length = recvmsg(stream->watch.fd, &message, 0);
+	} else {
+		length = recv(stream->watch.fd, in->block + in->end, room, 0);
+	}
+	if (length < 0)
+		return errno == EAGAIN || errno == EINTR ? 0 : -errno;
+	if (!length)
+		return -ECONNRESET;
+	*came = true;
+	in->end += length - rs_min(length, direct);
+	if (direct)
+		advance_piece(stream, rs_min(length, direct));
+	error = deliver(stream);
+	return error ? error : (size_t)length == direct + room;
+}
+
+int rs_tcp_read(struct rs_tcp_stream *stream)
+{
+	struct rs_tcp_bytes *in = &stream->in;
+	bool came = false;
+	int result = 1;
+
+	for (int i = 0; i < READS_PER_POLL && result > 0 && stream->state != RS_TCP_CLOSED; i++) {
+		/* A frame that has begun must have room for all of its rest. */
+		if (in->start + sizeof(uint32_t) + RS_FRAME_LIMIT > RS_TCP_BLOCK_SIZE)
+			rs_tcp_tidy(stream->tcp, in);
+		if (!in->block && !(in->block = rs_pool_get(&stream->tcp->blocks)))
+			return -ENOMEM;
+		result = read_once(stream, &came);
+	}
+	if (in->start == in->end)
+		rs_tcp_tidy(stream->tcp, in);
+	return result < 0 ? result : came;
+}

@@ -1,0 +1,223 @@
+/* output.c: writing to a stream: a lone frame at once, a burst in one call, pieces with no copy. */
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "link/tcp/stream.h"
+
+/* So many frames go at once. More, this close together and with no poll between, are a burst. */
+#define LONE_FRAMES 1
+#define BURST_GAP (10 * RS_MICROSECOND)
+#define GATHER_LIMIT 49152
+/* Copying a frame this large would cost more than the call that it saves. */
+#define DIRECT_SIZE 16384
+
+static void end_piece(struct rs_tcp_stream *stream)
+{
+	stream->leaving = (struct rs_tcp_progress){ 0 };
+	free(stream->spill.iov_base);
+	stream->spill.iov_base = NULL;
+}
+
+void rs_tcp_drop_output(struct rs_tcp_stream *stream)
+{
+	stream->out.start = stream->out.end;
+	rs_tcp_tidy(stream->tcp, &stream->out);
+	end_piece(stream);
+	stream->blocked = false;
+}
+
+/* Returns how many bytes the socket took. If not all, the stream is blocked or has failed. */
+static size_t write_some(struct rs_tcp_stream *stream, struct iovec *iov, size_t count)
+{
+	struct msghdr message = { .msg_iov = iov, .msg_iovlen = count };
+	size_t length = 0;
+	ssize_t written;
+	bool was_blocked = stream->blocked;
+
+	for (size_t i = 0; i < count; i++)
+		length += iov[i].iov_len;
+	written = count == 1 ? send(stream->watch.fd, iov->iov_base, length, MSG_NOSIGNAL)
+			     : sendmsg(stream->watch.fd, &message, MSG_NOSIGNAL);
+	if (written < 0 && errno != EAGAIN && errno != EINTR) {
+		rs_tcp_fail(stream, errno);
+		return 0;
+	}
+	stream->blocked = written != (ssize_t)length;
+	if (stream->blocked != was_blocked)
+		rs_tcp_rewatch(stream);
+	return written < 0 ? 0 : (size_t)written;
+}
+
+static size_t add_stretch(struct iovec *iov, size_t count, const char *bytes, size_t length)
+{
+	if (length)
+		iov[count++] = (struct iovec){ (void *)bytes, length };
+	return count;
+}
+
+void rs_tcp_flush(struct rs_tcp_stream *stream)
+{
+	struct rs_tcp_progress *piece = &stream->leaving;
+	struct rs_tcp_bytes *out = &stream->out;
+	struct iovec iov[RS_BUFFER_IOV_LIMIT + 2];
+	size_t queued = out->end - out->start;
+	size_t ahead = piece->left ? stream->ahead : queued;
+	size_t count = 0, written, of_piece;
+
+	if (!rs_tcp_has_output(stream))
+		return;
+	if (ahead)
+		count = add_stretch(iov, count, out->block + out->start, ahead);
+	if (piece->left)
+		count += rs_buffer_slice(piece->buffer, piece->offset, piece->left, iov + count);
+	if (queued > ahead)
+		count = add_stretch(iov, count, out->block + out->start + ahead, queued - ahead);
+	written = write_some(stream, iov, count);
+	if (!written)
+		return;
+
+	of_piece = rs_min(written - rs_min(written, ahead), piece->left);
+	stream->ahead = ahead - rs_min(written, ahead);
+	out->start += written - of_piece;
+	piece->offset += of_piece;
+	piece->left -= of_piece;
+	if (of_piece && !piece->left)
+		end_piece(stream);
+	if (out->start == out->end)
+		rs_tcp_tidy(stream->tcp, out);
+}
+
+static bool make_room(struct rs_tcp_stream *stream, size_t length)
+{
+	struct rs_tcp_bytes *out = &stream->out;
+
+	if (rs_unlikely(out->end + length > RS_TCP_BLOCK_SIZE)) {
+		if (!stream->blocked)
+			rs_tcp_flush(stream);
+		if (out->end - out->start + length > RS_TCP_BLOCK_SIZE) {
+			stream->refused = true;
+			return false;
+		}
+		rs_tcp_tidy(stream->tcp, out);
+	}
+	if (!out->block && !stream->error) {
+		out->block = rs_pool_get(&stream->tcp->blocks);
+		if (!out->block)
+			rs_tcp_fail(stream, ENOMEM);
+	}
+	return true;
+}
+
+static void append(struct rs_tcp_stream *stream, const void *bytes, size_t length)
+{
+	memcpy(stream->out.block + stream->out.end, bytes, length);
+	stream->out.end += length;
+}
+
+/* Writes what is queued and then @frame, and queues what the socket does not take. */
+static void write_through(struct rs_tcp_stream *stream, const char *frame, size_t length)
+{
+	struct rs_tcp_bytes *out = &stream->out;
+	size_t queued = out->end - out->start;
+	struct iovec iov[] = { { out->block + out->start, queued }, { (void *)frame, length } };
+	size_t written = write_some(stream, iov, rs_count_of(iov));
+	size_t of_frame = written - rs_min(written, queued);
+
+	if (stream->error)
+		return;
+	out->start += written - of_frame;
+	append(stream, frame + of_frame, length - of_frame);
+	if (out->start == out->end)
+		rs_tcp_tidy(stream->tcp, out);
+}
+
+static void revisit_at_next_poll(struct rs_tcp_stream *stream)
+{
+	struct rs_tcp *tcp = stream->tcp;
+
+	if (rs_list_linked(&stream->recent_node))
+		return;
+	rs_list_append(&tcp->recent, &stream->recent_node);
+	rs_poller_add_probe(tcp->poller, &tcp->probe);
+}
+
+static void send_alone_or_gather(struct rs_tcp_stream *stream)
+{
+	if (stream->streak++ >= LONE_FRAMES) {
+		uint64_t previous = stream->last_sent_at;
+
+		stream->last_sent_at = rs_clock_now();
+		if (stream->last_sent_at - previous < BURST_GAP &&
+		    stream->out.end - stream->out.start < GATHER_LIMIT)
+			return;
+	}
+	rs_tcp_flush(stream);
+	stream->last_sent_at = rs_clock_now();
+	revisit_at_next_poll(stream);
+}
+
+bool rs_tcp_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency)
+{
+	struct rs_tcp_stream *stream = rs_tcp_stream_of(path);
+	uint32_t word = length;
+
+	if (!make_room(stream, sizeof(word) + length))
+		return false;
+	if (rs_unlikely(stream->error))
+		return true;
+	append(stream, &word, sizeof(word));
+	if (length >= DIRECT_SIZE && !stream->blocked) {
+		write_through(stream, frame, length);
+		return true;
+	}
+	append(stream, frame, length);
+	if (stream->blocked)
+		return true;
+	if (urgency == RS_SEND_NOW) {
+		send_alone_or_gather(stream);
+	} else if (!rs_list_linked(&stream->urgent_node)) {
+		rs_list_append(&stream->tcp->urgent, &stream->urgent_node);
+		rs_task_schedule(stream->tcp->agenda, &stream->tcp->flush);
+	}
+	return true;
+}
+
+bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
+		       const struct rs_buffer *buffer)
+{
+	struct rs_tcp_stream *stream = rs_tcp_stream_of(path);
+	struct rs_tcp_piece_head head = { piece->length | RS_TCP_PIECE, piece->sink,
+					  piece->offset };
+
+	/* A stream that has failed would swallow a whole transfer before it is found out. */
+	if (stream->blocked || stream->piece_bytes >= RS_PIECE_BYTES_PER_POLL ||
+	    !make_room(stream, sizeof(head)) || stream->blocked || stream->error) {
+		stream->refused = true;
+		return false;
+	}
+	append(stream, &head, sizeof(head));
+	stream->ahead = stream->out.end - stream->out.start;
+	stream->leaving = (struct rs_tcp_progress){ buffer, piece->offset, piece->length };
+	stream->piece_bytes += piece->length;
+	revisit_at_next_poll(stream);
+	rs_tcp_flush(stream);
+	return true;
+}
+
+/* The peer expects the whole piece, so its rest is kept in a copy. */
+void rs_tcp_spill(struct rs_tcp_stream *stream)
+{
+	struct rs_tcp_progress *piece = &stream->leaving;
+
+	if (!piece->left || stream->spill.iov_base)
+		return;
+	stream->spill = (struct iovec){ malloc(piece->left), piece->left };
+	if (!stream->spill.iov_base) {
+		rs_tcp_fail(stream, ENOMEM);
+		return;
+	}
+	rs_buffer_read(piece->buffer, piece->offset, stream->spill.iov_base, piece->left);
+	stream->spill_buffer = (struct rs_buffer){ .iov = &stream->spill, .count = 1 };
+	piece->buffer = &stream->spill_buffer;
+	piece->offset = 0;
+}

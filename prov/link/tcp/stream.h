@@ -1,0 +1,138 @@
+/* stream.h: what the files of the tcp link share: the link, and the stream behind each path. */
+#ifndef RS_LINK_TCP_STREAM_H
+#define RS_LINK_TCP_STREAM_H
+
+#include "base/pool.h"
+#include "link/tcp/tcp.h"
+
+/* Each frame or piece starts with a word: its length, and above that whether it is a piece. */
+#define RS_TCP_PIECE 0x80000000U
+
+struct RS_PACKED rs_tcp_piece_head {
+	uint32_t word;
+	uint64_t sink;
+	uint64_t offset;
+};
+
+#define RS_TCP_BLOCK_SIZE (2 * RS_FRAME_LIMIT + 16384)
+
+/* Bytes on their way in or out. The block is borrowed only while it holds some. */
+struct rs_tcp_bytes {
+	char *block;
+	uint32_t start, end;
+};
+
+/* The rest of a piece that is leaving or landing. */
+struct rs_tcp_progress {
+	const struct rs_buffer *buffer; /* NULL for one that is thrown away */
+	uint64_t offset;
+	uint32_t left;
+};
+
+/* Callers that are not admitted, oldest first. */
+struct rs_tcp_bench {
+	struct rs_list streams;
+	size_t count;
+};
+
+struct rs_tcp {
+	struct rs_link link;
+	struct rs_poller *poller;
+	struct rs_agenda *agenda;
+	struct rs_probe probe;
+	struct rs_pool blocks;
+	struct rs_list hot;    /* streams that are read on every poll */
+	struct rs_list recent; /* streams that were sent on since the last poll */
+	struct rs_list urgent; /* streams to flush when the current call ends */
+	size_t hot_count;
+	struct rs_task flush;
+
+	struct rs_list draining, closed;
+	struct rs_task sweep;
+	struct rs_timer drain_timer;
+	struct rs_tcp_bench strangers;	/* have yet to send a whole frame, or were turned away */
+	struct rs_tcp_bench candidates; /* are amid a handshake */
+	struct rs_list listeners;
+	struct rs_tcp_attr attr;
+	uint16_t port;
+	bool started;
+};
+
+struct rs_tcp_stream {
+	struct rs_path path;
+	struct rs_tcp *tcp;
+	struct rs_watch watch;
+	enum {
+		RS_TCP_OPEN,
+		RS_TCP_DRAINING,
+		RS_TCP_CLOSED
+	} state;
+	bool admitted;
+	bool hot;
+	int error; /* of a write: the next read reports it */
+	unsigned int idle_polls;
+	struct rs_list hot_node;
+	struct rs_list node; /* among the draining or the closed */
+	uint64_t drain_until;
+	struct rs_tcp_bench *bench; /* or NULL */
+	struct rs_list bench_node;
+	uint64_t seated_at;
+
+	struct rs_tcp_bytes in;
+	struct rs_tcp_progress landing;
+	struct rs_piece piece;
+
+	struct rs_tcp_bytes out;
+	struct rs_tcp_progress leaving;
+	uint32_t ahead;	    /* bytes of @out that go before the leaving piece */
+	struct iovec spill; /* the rest of a piece whose buffer was released */
+	struct rs_buffer spill_buffer;
+	bool blocked;	       /* the socket is full */
+	bool refused;	       /* the owner waits for the room event */
+	unsigned int streak;   /* frames since the last poll */
+	size_t piece_bytes;    /* likewise */
+	uint64_t last_sent_at; /* of the latest of them */
+	struct rs_list recent_node, urgent_node;
+};
+
+static inline struct rs_tcp_stream *rs_tcp_stream_of(struct rs_path *path)
+{
+	return rs_container_of(path, struct rs_tcp_stream, path);
+}
+
+/* Moves the bytes to the start of their block, or gives the block back if there are none. */
+void rs_tcp_tidy(struct rs_tcp *tcp, struct rs_tcp_bytes *bytes);
+
+/* stream.c */
+extern const struct rs_link_ops rs_tcp_ops;
+void rs_tcp_init_polling(struct rs_tcp *tcp);
+void rs_tcp_stop_polling(struct rs_tcp *tcp);
+struct rs_tcp_stream *rs_tcp_stream_make(struct rs_tcp *tcp, int fd); /* closes @fd if it fails */
+void rs_tcp_rewatch(struct rs_tcp_stream *stream);
+void rs_tcp_fail(struct rs_tcp_stream *stream, int error);
+void rs_tcp_close(struct rs_path *path, bool gently);
+/* Ends it with the broken event, and so only from a poll. */
+void rs_tcp_break(struct rs_tcp_stream *stream, int error);
+
+/* lobby.c: moves a stream to the end of @bench, or off its bench if that is NULL. */
+void rs_tcp_seat(struct rs_tcp_stream *stream, struct rs_tcp_bench *bench);
+/* It may break the oldest callers' paths. False: the next caller has to wait. */
+bool rs_tcp_make_room_for_a_caller(struct rs_tcp *tcp);
+
+/* output.c */
+bool rs_tcp_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency);
+bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
+		       const struct rs_buffer *buffer);
+void rs_tcp_flush(struct rs_tcp_stream *stream);
+void rs_tcp_spill(struct rs_tcp_stream *stream);
+void rs_tcp_drop_output(struct rs_tcp_stream *stream);
+
+static inline bool rs_tcp_has_output(const struct rs_tcp_stream *stream)
+{
+	return stream->out.block || stream->leaving.left;
+}
+
+/* input.c: reads and delivers. Returns 1 if bytes came, 0 if none, or a negative errno. */
+int rs_tcp_read(struct rs_tcp_stream *stream);
+
+#endif
