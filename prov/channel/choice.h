@@ -1,0 +1,33 @@
+/* choice.h: which is faster on this machine for a given size, a direct fetch or pieces? */
+#ifndef RS_CHANNEL_CHOICE_H
+#define RS_CHANNEL_CHOICE_H
+
+#include "base/settings.h"
+
+#define RS_CHOICE_CLASSES 14
+#define RS_CHOICE_SAMPLES 9
+
+/* Each method in turn is timed on real transfers; the winner is then used for a long stretch. */
+struct rs_choice_class {
+	enum {
+		RS_TRYING_DIRECT,
+		RS_TRYING_PIECES,
+		RS_USING_WINNER
+	} phase;
+	bool direct_won;
+	unsigned int count;   /* transfers in this phase */
+	unsigned int stretch; /* how many the winner gets */
+	uint64_t direct_cost;
+	uint64_t costs[RS_CHOICE_SAMPLES];
+};
+
+struct rs_choice {
+	enum rs_shm_copy setting;
+	struct rs_choice_class classes[RS_CHOICE_CLASSES]; /* by power of two */
+};
+
+void rs_choice_init(struct rs_choice *choice, enum rs_shm_copy setting);
+bool rs_choice_direct(const struct rs_choice *choice, uint64_t length);
+void rs_choice_record(struct rs_choice *choice, uint64_t length, bool direct, uint64_t nanoseconds);
+
+#endif

@@ -1,0 +1,172 @@
+/* credit.c: how far each peer's limits may run ahead. */
+#include "channel/credit.h"
+
+#include "channel/channel.h"
+
+#define HEADER_FLOOR UINT64_C(32768) /* a sender has this before any grant */
+#define WINDOW_LIMIT (UINT64_C(8) << 20)
+#define TRIAL_WINDOW UINT64_C(8192)
+
+/* Payloads need no floor, since a message can always come without its payload. */
+static const uint64_t floors[] = { HEADER_FLOOR, 0 };
+static const uint64_t largest_charge[] = { RS_HEADER_CHARGE + RS_INJECT_SIZE, RS_EAGER_LIMIT };
+
+void rs_budget_init(struct rs_budget *budget, uint64_t size)
+{
+	*budget = (struct rs_budget){ .size = size };
+	rs_list_init(&budget->starved);
+}
+
+void rs_credit_init(struct rs_channel *channel)
+{
+	struct rs_credit *headers = &channel->credits[RS_BUDGET_HEADERS];
+
+	headers->available = headers->allowed = headers->granted = HEADER_FLOOR;
+	for (int id = 0; id < RS_BUDGET_COUNT; id++)
+		rs_list_init(&channel->credits[id].starved);
+}
+
+static void promise(struct rs_channel *channel, enum rs_budget_id id, uint64_t left)
+{
+	struct rs_credit *credit = &channel->credits[id];
+	uint64_t promised = left - rs_min(left, floors[id]);
+
+	channel->hub->budgets[id].promised += promised - credit->promised;
+	credit->promised = promised;
+}
+
+void rs_credit_stop(struct rs_channel *channel)
+{
+	for (int id = 0; id < RS_BUDGET_COUNT; id++) {
+		rs_list_remove(&channel->credits[id].starved);
+		promise(channel, id, 0);
+	}
+}
+
+/* A quarter of the budget is set aside for what all peers may have on its way. */
+static bool is_roomy(const struct rs_budget *budget)
+{
+	return budget->held <= budget->size - budget->size / 4;
+}
+
+/* Credit cannot be taken back, so peers that have shown no need get only half of the budget. */
+static uint64_t window_for(const struct rs_channel *channel, enum rs_budget_id id)
+{
+	const struct rs_budget *budget = &channel->hub->budgets[id];
+	const struct rs_credit *credit = &channel->credits[id];
+	uint64_t taken = budget->held + budget->promised - credit->promised;
+	uint64_t share = rs_min(budget->size / 4 / channel->hub->channel_count, WINDOW_LIMIT);
+	uint64_t window = rs_max(share, rs_min(2 * largest_charge[id], budget->size / 4));
+	uint64_t ceiling = credit->received || credit->asked ? budget->size : budget->size / 2;
+
+	if (ceiling < budget->size && taken + window > budget->size / 3)
+		window = rs_min(window, TRIAL_WINDOW);
+	return rs_min(window, ceiling - rs_min(ceiling, taken));
+}
+
+static uint64_t headroom(const struct rs_channel *channel, enum rs_budget_id id)
+{
+	uint64_t floor = floors[id] - rs_min(floors[id], channel->credits[id].held);
+
+	return is_roomy(&channel->hub->budgets[id]) ? rs_max(floor, window_for(channel, id))
+						    : floor;
+}
+
+/* Returns whether the peer has to be told. */
+static bool review(struct rs_channel *channel, enum rs_budget_id id)
+{
+	struct rs_credit *credit = &channel->credits[id];
+	uint64_t limit = rs_max(credit->granted, credit->received + headroom(channel, id));
+	uint64_t left = limit - credit->received;
+	bool starved = left < largest_charge[id];
+	bool changed = limit != credit->granted || starved != rs_list_linked(&credit->starved);
+
+	credit->granted = limit;
+	promise(channel, id, left);
+	/* A sender that is not told that it starves waits for more, so more must come in time. */
+	credit->review_at = limit - (starved ? left / 2 : rs_max(left / 2, largest_charge[id]));
+	if (!starved)
+		rs_list_remove(&credit->starved);
+	else if (!rs_list_linked(&credit->starved))
+		rs_list_append(&channel->hub->budgets[id].starved, &credit->starved);
+	return changed;
+}
+
+void rs_credit_review(struct rs_channel *channel)
+{
+	struct rs_wire_grant grant = { .head.type = RS_FRAME_GRANT };
+	bool changed = false;
+
+	if (channel->state != RS_CHANNEL_OPEN)
+		return;
+	for (int id = 0; id < RS_BUDGET_COUNT; id++) {
+		struct rs_credit *credit = &channel->credits[id];
+
+		if (credit->received > credit->granted) {
+			rs_channel_violation(channel, "more messages than it had credit for");
+			return;
+		}
+		changed |= review(channel, id);
+		grant.limits[id] = credit->granted;
+		grant.head.flags |= rs_list_linked(&credit->starved) << id;
+	}
+	if (changed)
+		rs_channel_send(channel, &grant, sizeof(grant), NULL, 0);
+}
+
+void rs_credit_note_offer(struct rs_channel *channel, uint64_t length)
+{
+	struct rs_credit *credit = &channel->credits[RS_BUDGET_DATA];
+
+	if (length > channel->eager_size || !rs_list_linked(&credit->starved))
+		return;
+	credit->asked = true;
+	rs_credit_review(channel);
+}
+
+void rs_credit_hold(struct rs_channel *channel, enum rs_budget_id id, uint64_t charge)
+{
+	channel->credits[id].held += charge;
+	channel->hub->budgets[id].held += charge;
+}
+
+static void refill_starved(struct rs_budget *budget, enum rs_budget_id id)
+{
+	rs_list_for_each_safe(credit, &budget->starved, struct rs_credit, starved)
+		rs_credit_review(rs_container_of(credit - id, struct rs_channel, credits));
+}
+
+void rs_credit_release(struct rs_channel *channel, enum rs_budget_id id, uint64_t charge)
+{
+	struct rs_budget *budget = &channel->hub->budgets[id];
+	struct rs_credit *credit = &channel->credits[id];
+	bool was_roomy = is_roomy(budget);
+
+	credit->held -= charge;
+	budget->held -= charge;
+	if (!was_roomy && is_roomy(budget))
+		refill_starved(budget, id);
+	else if (rs_list_linked(&credit->starved) && credit->held <= HEADER_FLOOR / 2)
+		rs_credit_review(channel);
+}
+
+void rs_credit_on_grant(struct rs_channel *channel, struct rs_reader *reader)
+{
+	struct rs_wire_grant grant;
+
+	if (!rs_reader_take(reader, &grant, sizeof(grant))) {
+		rs_channel_violation(channel, "a short grant");
+		return;
+	}
+	for (int id = 0; id < RS_BUDGET_COUNT; id++) {
+		struct rs_credit *credit = &channel->credits[id];
+
+		if (grant.limits[id] > credit->allowed) {
+			credit->available += grant.limits[id] - credit->allowed;
+			credit->allowed = grant.limits[id];
+		}
+		credit->refused = grant.head.flags & (1U << id);
+	}
+	channel->wants_room = true;
+	rs_channel_make_room(channel);
+}

@@ -1,0 +1,341 @@
+/*
+ * plan.c: pairing the addresses of two ends into rails.
+ *
+ * For each link, a device is on one rail at most. Pairs that have worked, on any link, come first,
+ * then those in one subnet, then what is left of the physical devices, in order, for routed
+ * networks. A channel with no working path also tries every other address of the peer, by whatever
+ * route there is.
+ */
+#include "channel/caller.h"
+#include "channel/rail.h"
+
+#define FAR_SLOWER 8
+#define HISTORY_LIMIT 16
+
+struct plan {
+	struct rs_channel *channel;
+	const struct rs_site *site;
+	struct rs_link *link;
+	bool remote_taken[UINT8_MAX + 1];
+};
+
+static bool is_marked(const struct rs_interface_filter *filter, const struct rs_local *local)
+{
+	return filter->count &&
+	       rs_interface_filter_allows(filter, local->device->name, &local->subnet.ip);
+}
+
+enum rs_rail_role rs_rail_local_role(const struct rs_site *site, const struct rs_local *local)
+{
+	if (rs_site_is_drained(site, local->device))
+		return RS_RAIL_DRAINED;
+	if (is_marked(&site->settings.standby, local))
+		return RS_RAIL_STANDBY;
+	if (is_marked(&site->settings.prefer, local))
+		return RS_RAIL_PREFERRED;
+	return local->device->kind == RS_DEVICE_PHYSICAL ? RS_RAIL_NORMAL : RS_RAIL_STANDBY;
+}
+
+static const struct rs_wire_contact *find_contact(const struct rs_channel *channel,
+						  const struct rs_ip *ip)
+{
+	for (size_t i = 0; i < channel->contact_count; i++) {
+		if (rs_ip_equal(&channel->contacts[i].ip, ip))
+			return &channel->contacts[i];
+	}
+	return NULL;
+}
+
+bool rs_rail_may_call_on(const struct rs_channel *channel, const struct rs_link *link)
+{
+	if (!link || !link->ops->spans_hosts)
+		return false;
+	if (channel->purpose == RS_PURPOSE_CONNECT)
+		return !link->ops->needs_rdma;
+	/* Whatever the settings say, it can find out who answers at a host and port. */
+	if (channel->service && channel->purpose == RS_PURPOSE_OPEN_SERVICE &&
+	    !link->ops->needs_rdma)
+		return true;
+	return rs_hub_may_carry(channel->hub, link);
+}
+
+static bool is_drained(const struct plan *plan, const struct rs_device *device,
+		       const struct rs_wire_contact *contact)
+{
+	return (device && rs_site_is_drained(plan->site, device)) ||
+	       (contact && contact->role >= RS_RAIL_DRAINED);
+}
+
+/* Whether both ends have the link there. Either may be NULL, where it is not known. */
+static bool has_link(const struct plan *plan, const struct rs_local *local,
+		     const struct rs_wire_contact *contact)
+{
+	unsigned int links = contact ? contact->links : RS_ANY_LINK;
+
+	if (plan->link->ops->needs_rdma)
+		links &= rs_hub_far_links(plan->channel->hub, local ? local->device : NULL);
+	return links & (1U << plan->link->ops->id);
+}
+
+/* A drained rail leaves the device at its other end to another. */
+static bool local_is_taken(const struct plan *plan, const struct rs_local *local)
+{
+	rs_list_for_each(rail, &plan->channel->rails, struct rs_rail, node) {
+		if (rail->wanted && rail->link == plan->link && rail->device == local->device &&
+		    !is_drained(plan, rail->device, find_contact(plan->channel, &rail->remote)))
+			return true;
+	}
+	return false;
+}
+
+static void want(struct plan *plan, const struct rs_ip *local, const struct rs_ip *remote,
+		 bool routed)
+{
+	struct rs_channel *channel = plan->channel;
+	const struct rs_wire_contact *contact = find_contact(channel, remote);
+	const struct rs_local *known = rs_site_find_local(plan->site, local);
+	unsigned int streams = channel->opened && known ? plan->site->settings.streams : 1;
+
+	if (!has_link(plan, known, contact))
+		return;
+	if (contact && !is_drained(plan, known ? known->device : NULL, contact))
+		plan->remote_taken[contact->device] = true;
+	for (unsigned int stream = 0; stream < streams; stream++) {
+		struct rs_rail *rail = rs_rail_get(channel, plan->link, local, remote, stream);
+
+		if (!rail) {
+			channel->planned = false;
+			return;
+		}
+		rail->wanted = true;
+		rail->binds = known &&
+			      (routed || rs_site_is_ambiguous(plan->site, known->device, remote));
+	}
+}
+
+static void keep_what_has_worked(struct plan *plan)
+{
+	struct rs_channel *channel = plan->channel;
+
+	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
+		bool listed = rail->called_by_name || find_contact(channel, &rail->remote);
+		bool works = rail->lane && !rail->lane->stalled;
+
+		if (rail->link != plan->link && !find_contact(channel, &rail->remote))
+			continue;
+		/* A lane whose address is gone must not keep a new pair off its devices. */
+		if ((works || (rail->authenticated && listed)) &&
+		    rs_hub_has_address(channel->hub, &rail->local))
+			want(plan, &rail->local, &rail->remote, rail->binds);
+	}
+}
+
+static bool is_usable(const struct plan *plan, const struct rs_local *local,
+		      const struct rs_wire_contact *contact)
+{
+	return rs_hub_may_use(plan->channel->hub, local) &&
+	       rs_ip_is_v4(&local->subnet.ip) == rs_ip_is_v4(&contact->ip);
+}
+
+static bool is_free(const struct plan *plan, const struct rs_local *local,
+		    const struct rs_wire_contact *contact)
+{
+	/* An address that this host has too, such as a container bridge's, leads back here. */
+	return is_usable(plan, local, contact) && local->device->kind != RS_DEVICE_LOOPBACK &&
+	       !plan->remote_taken[contact->device] && !local_is_taken(plan, local) &&
+	       has_link(plan, local, contact) && !is_drained(plan, local->device, contact) &&
+	       !rs_site_find_local(plan->site, &contact->ip);
+}
+
+static bool shares_a_subnet(const struct plan *plan, const struct rs_ip *remote)
+{
+	for (size_t i = 0; i < plan->site->local_count; i++) {
+		if (rs_subnet_contains(&plan->site->locals[i].subnet, remote))
+			return true;
+	}
+	return false;
+}
+
+static void pair(struct plan *plan, bool routed)
+{
+	const struct rs_channel *channel = plan->channel;
+
+	for (size_t i = 0; i < plan->site->local_count; i++) {
+		const struct rs_local *local = &plan->site->locals[i];
+
+		for (size_t j = 0; j < channel->contact_count; j++) {
+			const struct rs_wire_contact *contact = &channel->contacts[j];
+			bool fits = routed ? local->device->kind == RS_DEVICE_PHYSICAL &&
+						     !shares_a_subnet(plan, &contact->ip)
+					   : rs_subnet_contains(&local->subnet, &contact->ip);
+
+			if (fits && is_free(plan, local, contact))
+				want(plan, &local->subnet.ip, &contact->ip, routed);
+		}
+	}
+}
+
+/* Returns whether it names a rail to this peer. With no @from, the subnets or the routes decide. */
+static bool pin(struct plan *plan, const struct rs_subnet *from, const struct rs_subnet *to)
+{
+	static const struct rs_ip any;
+	const struct rs_channel *channel = plan->channel;
+	bool found = false;
+
+	for (size_t j = 0; j < channel->contact_count; j++) {
+		const struct rs_wire_contact *contact = &channel->contacts[j];
+		const struct rs_local *source = NULL;
+
+		if (!rs_subnet_contains(to, &contact->ip))
+			continue;
+		for (size_t i = 0; i < plan->site->local_count; i++) {
+			const struct rs_local *local = &plan->site->locals[i];
+
+			if (is_usable(plan, local, contact) &&
+			    (from ? rs_subnet_contains(from, &local->subnet.ip)
+				  : rs_subnet_contains(&local->subnet, &contact->ip)) &&
+			    (!source || local_is_taken(plan, source)))
+				source = local;
+		}
+		if (source || !from) {
+			want(plan, source ? &source->subnet.ip : &any, &contact->ip, false);
+			found = true;
+		}
+	}
+	return found;
+}
+
+/* The same list serves both ends, so each pin is read in both directions. */
+static bool follow_pins(struct plan *plan)
+{
+	const struct rs_pins *pins = &plan->site->settings.paths;
+	bool found = false;
+
+	for (size_t i = 0; i < pins->count; i++) {
+		const struct rs_pin *item = &pins->items[i];
+
+		if (!item->has_source)
+			found |= pin(plan, NULL, &item->destination);
+		else
+			found |= pin(plan, &item->source, &item->destination) ||
+				 pin(plan, &item->destination, &item->source);
+	}
+	return found;
+}
+
+static bool is_covered(const struct plan *plan, const struct rs_ip *remote)
+{
+	rs_list_for_each(rail, &plan->channel->rails, struct rs_rail, node) {
+		if (rail->wanted && rail->link == plan->link && !rail->binds &&
+		    rs_ip_equal(&rail->remote, remote))
+			return true;
+	}
+	return false;
+}
+
+static void add_last_resort(struct plan *plan, const struct rs_ip *remote, bool own_addresses)
+{
+	if (!rs_site_find_local(plan->site, remote) != own_addresses && !is_covered(plan, remote))
+		want(plan, &plan->channel->hub->bound, remote, false);
+}
+
+static void add_last_resorts(struct plan *plan, bool own_addresses)
+{
+	const struct rs_channel *channel = plan->channel;
+	struct rs_ip first_known[RS_NAME_ADDRESS_LIMIT];
+	size_t count = rs_name_addresses(&channel->first_known, first_known);
+
+	for (size_t i = 0; i < channel->contact_count; i++)
+		add_last_resort(plan, &channel->contacts[i].ip, own_addresses);
+	/* The news that an old address is back may be stuck behind the very fault. */
+	for (size_t i = 0; i < count; i++)
+		add_last_resort(plan, &first_known[i], own_addresses);
+}
+
+static uint64_t speed_of(const struct rs_channel *channel, const struct rs_rail *rail)
+{
+	const struct rs_wire_contact *contact = find_contact(channel, &rail->remote);
+	uint64_t here = rail->device ? rail->device->speed / 1000000 : 0;
+	uint64_t there = contact ? contact->megabits : 0;
+
+	return here && there ? rs_min(here, there) : here | there;
+}
+
+static void give_roles(struct rs_channel *channel)
+{
+	uint64_t fastest = 0;
+
+	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
+		const struct rs_local *local = rs_site_find_local(channel->hub->site, &rail->local);
+		const struct rs_wire_contact *contact = find_contact(channel, &rail->remote);
+		unsigned int here =
+			local ? rs_rail_local_role(channel->hub->site, local) : RS_RAIL_NORMAL;
+		unsigned int there = contact ? contact->role : RS_RAIL_NORMAL;
+		unsigned int worse = rs_min(rs_max(here, there), RS_RAIL_DRAINED);
+
+		rail->role = worse >= RS_RAIL_STANDBY ? worse : rs_min(here, there);
+		rail->drained_there = there >= RS_RAIL_DRAINED;
+		if (rail->authenticated && rail->role == RS_RAIL_NORMAL)
+			fastest = rs_max(fastest, speed_of(channel, rail));
+	}
+	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
+		uint64_t speed = speed_of(channel, rail);
+
+		if (rail->role == RS_RAIL_NORMAL && speed && speed * FAR_SLOWER < fastest)
+			rail->role = RS_RAIL_STANDBY;
+	}
+}
+
+/* The peer may have taken such a call in place of the lane that this end has. */
+static bool awaits_a_verdict(const struct rs_channel *channel, const struct rs_rail *rail)
+{
+	rs_list_for_each(attempt, &channel->calls, struct rs_attempt, node) {
+		if (attempt->rail == rail && attempt->challenged)
+			return true;
+	}
+	return false;
+}
+
+static void sweep(struct rs_channel *channel)
+{
+	size_t history = 0;
+
+	rs_list_for_each_safe(rail, &channel->rails, struct rs_rail, node) {
+		bool remembered = rail->authenticated && !(rail->device && rail->device->gone);
+
+		if (!rail->wanted && !rail->lane && !awaits_a_verdict(channel, rail) &&
+		    !(remembered && ++history <= HISTORY_LIMIT))
+			rs_rail_free(channel, rail);
+	}
+}
+
+static void plan_link(struct rs_channel *channel, struct rs_link *link, bool desperate)
+{
+	struct plan plan = { .channel = channel, .site = channel->hub->site, .link = link };
+
+	keep_what_has_worked(&plan);
+	if (follow_pins(&plan))
+		return;
+	pair(&plan, false);
+	if (channel->opened)
+		pair(&plan, true);
+	if (desperate) {
+		add_last_resorts(&plan, false);
+		add_last_resorts(&plan, true);
+	}
+}
+
+void rs_rail_plan(struct rs_channel *channel, bool desperate)
+{
+	channel->planned = true;
+	rs_list_for_each(rail, &channel->rails, struct rs_rail, node)
+		rail->wanted = false;
+	for (int id = 0; id < RS_LINK_COUNT; id++) {
+		if (rs_rail_may_call_on(channel, channel->hub->links[id]))
+			plan_link(channel, channel->hub->links[id], desperate);
+	}
+	sweep(channel);
+	give_roles(channel);
+	channel->desperate = desperate;
+	rs_lane_choose_primary(channel);
+}

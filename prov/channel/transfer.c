@@ -1,0 +1,302 @@
+/* transfer.c: the life of transfers, from their start to their answer. */
+#include "channel/transfer.h"
+
+#include "channel/lane.h"
+#include "channel/stripe.h"
+
+/* Enough to hide the start of one fetch behind another, and few enough to time each. */
+#define DECIDING_LIMIT 3
+
+static void start(struct rs_transfer *transfer, struct rs_channel *channel,
+		  enum rs_transfer_role role)
+{
+	transfer->channel = channel;
+	transfer->role = role;
+	/* Ids are never reused, so a late piece or answer finds nothing. */
+	transfer->id = ++channel->hub->last_transfer_id;
+	transfer->remote = 0;
+	transfer->moved = 0;
+	transfer->deciding = false;
+	transfer->direct = false;
+	rs_list_init(&transfer->queue);
+	rs_list_append(&channel->transfers, &transfer->node);
+	rs_table_insert(&channel->hub->transfers, &transfer->by_id, transfer->id);
+}
+
+struct rs_transfer *rs_transfer_find(struct rs_channel *channel, uint64_t id)
+{
+	rs_table_for_each(transfer, &channel->hub->transfers, id, struct rs_transfer, by_id) {
+		if (transfer->channel == channel)
+			return transfer;
+	}
+	return NULL;
+}
+
+static struct rs_transfer *find_as(struct rs_channel *channel, uint64_t id,
+				   enum rs_transfer_role role)
+{
+	struct rs_transfer *transfer = rs_transfer_find(channel, id);
+
+	return transfer && transfer->role == role ? transfer : NULL;
+}
+
+void rs_transfer_ask(struct rs_transfer *transfer, struct rs_channel *channel)
+{
+	start(transfer, channel, RS_TRANSFER_ASKING);
+}
+
+void rs_transfer_offer(struct rs_transfer *transfer, struct rs_channel *channel,
+		       struct rs_wire_offer *offer)
+{
+	struct rs_path *path = channel->primary ? channel->primary->path : NULL;
+
+	start(transfer, channel, RS_TRANSFER_SOURCE);
+	*offer = (struct rs_wire_offer){ .id = transfer->id, .length = transfer->length };
+	if (path && path->ops->expose && !transfer->buffer.in_order)
+		path->ops->expose(path, &transfer->buffer, &offer->exposure);
+	transfer->direct = offer->exposure.words[0];
+}
+
+static void pull(struct rs_transfer *sink)
+{
+	struct rs_wire_pull frame = {
+		.head.type = RS_FRAME_PULL,
+		.source = sink->remote,
+		.sink = sink->id,
+		.length = sink->length,
+	};
+	struct rs_path *path = rs_stripe_only_carrier(sink->channel);
+
+	sink->direct = false;
+	if (path && path->ops->invite)
+		path->ops->invite(path, sink->id, &sink->buffer, sink->length);
+	rs_channel_send(sink->channel, &frame, sizeof(frame), NULL, 0);
+}
+
+static bool fetch_directly(struct rs_transfer *sink)
+{
+	struct rs_path *path = sink->channel->primary->path;
+	struct rs_fetch fetch = {
+		.source = sink->remote,
+		.exposure = sink->exposure,
+		.sink = sink->id,
+		.buffer = &sink->buffer,
+		.length = sink->length,
+	};
+
+	sink->direct = path->ops->fetch && path->ops->fetch(path, &fetch);
+	return sink->direct;
+}
+
+/* The two methods never run together, or neither could be timed. */
+static void decide(struct rs_channel *channel)
+{
+	struct rs_hub *hub = channel->hub;
+	struct rs_transfer *sink;
+
+	while (channel->primary && channel->deciding < DECIDING_LIMIT &&
+	       (sink = rs_list_first(&channel->undecided, struct rs_transfer, queue))) {
+		bool direct = rs_choice_direct(&hub->choice, sink->length);
+
+		if (channel->deciding && direct != channel->deciding_direct)
+			return;
+		rs_list_remove(&sink->queue);
+		if (direct && !fetch_directly(sink)) {
+			pull(sink);
+			continue;
+		}
+		channel->deciding++;
+		channel->deciding_direct = direct;
+		sink->deciding = true;
+		sink->started_at = hub->site->clock(hub->site);
+		if (!direct)
+			pull(sink);
+	}
+}
+
+void rs_transfer_fetch(struct rs_transfer *transfer, struct rs_channel *channel,
+		       const struct rs_wire_offer *offer)
+{
+	start(transfer, channel, RS_TRANSFER_SINK);
+	transfer->remote = offer->id;
+	transfer->exposure = offer->exposure;
+	if (!offer->exposure.words[0]) {
+		pull(transfer);
+		return;
+	}
+	rs_list_append(&channel->undecided, &transfer->queue);
+	decide(channel);
+}
+
+static void stop_deciding(struct rs_transfer *sink)
+{
+	sink->channel->deciding -= sink->deciding;
+	sink->deciding = false;
+}
+
+/* @revoke: the peer has not said that it is done. */
+static void stop(struct rs_transfer *transfer, bool revoke)
+{
+	struct rs_channel *channel = transfer->channel;
+
+	rs_table_remove(&channel->hub->transfers, &transfer->by_id);
+	rs_list_unlink(&transfer->node);
+	if (transfer->role == RS_TRANSFER_ASKING)
+		return;
+	if (transfer->role == RS_TRANSFER_SOURCE && rs_list_linked(&transfer->queue))
+		channel->outflow_bytes -= transfer->length - transfer->moved;
+	rs_list_unlink(&transfer->queue);
+	if (channel->primary && channel->primary->path->ops->lossless)
+		revoke = revoke && transfer->role == RS_TRANSFER_SOURCE && transfer->direct;
+	rs_list_for_each(lane, &channel->lanes, struct rs_lane, node)
+		lane->path->ops->release(lane->path, &transfer->buffer, revoke);
+	stop_deciding(transfer);
+	decide(channel);
+}
+
+void rs_transfer_finish(struct rs_transfer *transfer, enum fi_ripstop_cause cause)
+{
+	stop(transfer, transfer->role == RS_TRANSFER_SINK && cause);
+	transfer->finished(transfer, cause);
+}
+
+void rs_transfer_withdraw(struct rs_transfer *transfer, enum fi_ripstop_cause cause)
+{
+	stop(transfer, true);
+	if (transfer->remote)
+		rs_transfer_answer(transfer->channel, transfer->remote, cause);
+}
+
+void rs_transfer_answer(struct rs_channel *channel, uint64_t id, enum fi_ripstop_cause cause)
+{
+	struct rs_wire_answer *answer = rs_channel_reserve(channel, sizeof(*answer));
+
+	if (!answer)
+		return;
+	*answer = (struct rs_wire_answer){ { .type = RS_FRAME_ANSWER, .detail = cause }, id };
+	rs_channel_commit(channel, sizeof(*answer), RS_SEND_SOON);
+}
+
+void rs_transfer_on_answer(struct rs_channel *channel, struct rs_reader *reader)
+{
+	struct rs_wire_answer answer;
+	struct rs_transfer *transfer;
+
+	if (!rs_reader_take(reader, &answer, sizeof(answer))) {
+		rs_channel_violation(channel, "a short answer");
+		return;
+	}
+	transfer = rs_transfer_find(channel, answer.id);
+	if (!transfer)
+		return;
+	if (!answer.head.detail) {
+		bool asking = transfer->role == RS_TRANSFER_ASKING;
+
+		if (transfer->role == RS_TRANSFER_SINK ||
+		    reader->left != (asking ? transfer->length : 0)) {
+			rs_channel_violation(channel, "an answer that does not fit its question");
+			return;
+		}
+		if (reader->left)
+			rs_buffer_write(&transfer->buffer, 0, reader->next, reader->left);
+	}
+	rs_transfer_finish(transfer, answer.head.detail);
+}
+
+void rs_transfer_on_pull(struct rs_channel *channel, struct rs_reader *reader)
+{
+	struct rs_transfer *source;
+	struct rs_wire_pull frame;
+
+	if (!rs_reader_take(reader, &frame, sizeof(frame))) {
+		rs_channel_violation(channel, "a short pull");
+		return;
+	}
+	source = find_as(channel, frame.source, RS_TRANSFER_SOURCE);
+	if (!source) {
+		rs_transfer_answer(channel, frame.sink, FI_RIPSTOP_CAUSE_CANCELED);
+		return;
+	}
+	if (source->remote || !frame.sink || !frame.length || frame.length > source->length) {
+		rs_channel_violation(channel, "a pull that does not fit its offer");
+		return;
+	}
+	source->remote = frame.sink;
+	source->length = frame.length;
+	rs_list_append(&channel->outflow, &source->queue);
+	channel->outflow_bytes += frame.length;
+	rs_stripe_pump(channel);
+}
+
+static void finish_sink(struct rs_transfer *sink)
+{
+	struct rs_channel *channel = sink->channel;
+	struct rs_hub *hub = channel->hub;
+
+	if (sink->deciding) {
+		uint64_t now = hub->site->clock(hub->site);
+
+		rs_choice_record(&hub->choice, sink->length, sink->direct,
+				 now - rs_max(sink->started_at, channel->last_fetched_at));
+		channel->last_fetched_at = now;
+	}
+	rs_transfer_finish(sink, FI_RIPSTOP_CAUSE_NONE);
+}
+
+static struct rs_transfer *find_pulling(struct rs_channel *channel, uint64_t id)
+{
+	struct rs_transfer *sink = find_as(channel, id, RS_TRANSFER_SINK);
+
+	return sink && !sink->direct && !rs_list_linked(&sink->queue) ? sink : NULL;
+}
+
+const struct rs_buffer *rs_transfer_place(struct rs_path *path, const struct rs_piece *piece)
+{
+	struct rs_channel *channel = ((struct rs_lane *)path->owner)->channel;
+	struct rs_transfer *sink = find_pulling(channel, piece->sink);
+
+	if (!sink)
+		return NULL;
+	if (piece->offset > sink->length || piece->length > sink->length - piece->offset) {
+		rs_channel_violation(channel, "a piece that lies outside its buffer");
+		return NULL;
+	}
+	return &sink->buffer;
+}
+
+/* The fence sees to it that each byte lands once, so counting them is enough. */
+void rs_transfer_landed(struct rs_channel *channel, const struct rs_piece *piece)
+{
+	struct rs_transfer *sink = find_pulling(channel, piece->sink);
+
+	if (!sink)
+		return;
+	sink->moved += piece->length;
+	if (sink->moved >= sink->length)
+		finish_sink(sink);
+}
+
+const struct rs_buffer *rs_transfer_source(struct rs_path *path, uint64_t id, uint64_t length)
+{
+	struct rs_channel *channel = ((struct rs_lane *)path->owner)->channel;
+	struct rs_transfer *source = find_as(channel, id, RS_TRANSFER_SOURCE);
+
+	return source && source->direct && length <= source->length ? &source->buffer : NULL;
+}
+
+void rs_transfer_fetched(struct rs_path *path, uint64_t id, bool whole)
+{
+	struct rs_channel *channel = ((struct rs_lane *)path->owner)->channel;
+	struct rs_transfer *sink = find_as(channel, id, RS_TRANSFER_SINK);
+
+	if (!sink)
+		return;
+	if (whole) {
+		finish_sink(sink);
+		return;
+	}
+	/* The owner of the buffer knows what became of it. */
+	stop_deciding(sink);
+	pull(sink);
+	decide(channel);
+}

@@ -1,0 +1,292 @@
+/*
+ * watch.c: telling a broken network from a peer that is only busy.
+ *
+ * A path is judged by what its link reports, never by the peer's answers: the peer's host
+ * acknowledges bytes even while the process is descheduled or stopped.
+ */
+#include "channel/watch.h"
+
+#include "base/log.h"
+#include "channel/close.h"
+#include "channel/dial.h"
+#include "channel/park.h"
+#include "channel/rail.h"
+#include "channel/stripe.h"
+
+/* Beyond the 40 ms for which a kernel may put off an acknowledgement. */
+#define STALL_TIME (70 * RS_MILLISECOND)
+#define LAG_TIME (120 * RS_MILLISECOND)
+#define LAG_FACTOR 16
+#define REWIND_PERIOD (200 * RS_MILLISECOND)
+#define WARNING_TIME (9 * RS_SECOND)
+#define SHORTEST_HEARTBEAT (100 * RS_MILLISECOND)
+#define LONGEST_HEARTBEAT (15 * RS_SECOND)
+/* A tick that comes later than this means that the process was not running. */
+#define LONGEST_STEP (250 * RS_MILLISECOND)
+/* With many busy channels each ticks less often, so that ticks take a small share of the time. */
+#define TICK_SHARE (50 * RS_MICROSECOND)
+#define LONGEST_TICK (150 * RS_MILLISECOND)
+
+void rs_watch_start_ticking(struct rs_channel *channel)
+{
+	struct rs_agenda *agenda = rs_channel_agenda(channel);
+
+	if (channel->state == RS_CHANNEL_ENDED)
+		return;
+	channel->watched = true;
+	channel->ticked_at = agenda->now;
+	rs_timer_hasten(
+		agenda, &channel->timer,
+		rs_min(rs_max(RS_TICK, ++channel->hub->site->ticking * TICK_SHARE), LONGEST_TICK));
+	rs_park_touch(channel);
+}
+
+void rs_watch_stop_ticking(struct rs_channel *channel)
+{
+	channel->hub->site->ticking -= channel->watched;
+	channel->watched = false;
+}
+
+void rs_watch_soon(struct rs_channel *channel)
+{
+	rs_watch_quicken(channel);
+	if (channel->state != RS_CHANNEL_ENDED)
+		rs_timer_hasten(rs_channel_agenda(channel), &channel->timer, 0);
+}
+
+static uint64_t rate_of(uint64_t bytes, uint64_t time)
+{
+	return bytes / (time / RS_MICROSECOND + 1) * 1000000;
+}
+
+/* It moves, but so slowly beside what this channel has done that its load would take long. */
+static bool lags(const struct rs_lane *lane)
+{
+	const struct rs_channel *channel = lane->channel;
+	uint64_t moved = lane->delivered - lane->delivered_before_waiting;
+	uint64_t load = lane->in_flight + (lane == channel->primary ? channel->replay.bytes : 0);
+
+	return moved < load && rate_of(moved * LAG_FACTOR, lane->waiting_for) < channel->peak_rate;
+}
+
+/* What one tick is the first to see may have begun just before it. */
+static uint64_t prolong(uint64_t duration, uint64_t elapsed)
+{
+	return duration + (duration ? elapsed : rs_min(elapsed, RS_TICK));
+}
+
+/* Returns whether the peer's host owes it an acknowledgement. */
+static bool examine(struct rs_lane *lane, uint64_t elapsed, bool *lagging)
+{
+	struct rs_channel *channel = lane->channel;
+	struct rs_path_health health;
+	uint64_t moved;
+	bool overdue;
+
+	lane->path->ops->health(lane->path, &health);
+	moved = health.delivered - lane->delivered;
+	lane->delivered = health.delivered;
+	lane->round_trip = health.round_trip;
+	if (elapsed >= RS_TICK / 2)
+		channel->peak_rate = rs_max(channel->peak_rate, rate_of(moved, elapsed));
+
+	lane->stuck_for = health.waiting && !moved ? prolong(lane->stuck_for, elapsed) : 0;
+	lane->stalled = lane->stuck_for >= STALL_TIME + health.round_trip;
+	lane->waiting_for = prolong(lane->waiting_for, elapsed);
+	overdue = lane->waiting_for >= LAG_TIME + health.round_trip;
+	*lagging = health.waiting && overdue && lags(lane);
+	if (!health.waiting || overdue) {
+		lane->waiting_for = 0;
+		lane->delivered_before_waiting = health.delivered;
+	}
+	return health.waiting;
+}
+
+static bool has_stand_in(const struct rs_lane *lane, bool must_be_proven)
+{
+	rs_list_for_each(other, &lane->channel->lanes, struct rs_lane, node) {
+		if (other != lane && !other->stalled && (other->proven || !must_be_proven))
+			return true;
+	}
+	return false;
+}
+
+static bool is_relieved(const struct rs_lane *lane)
+{
+	const struct rs_lane *primary = lane->channel->primary;
+
+	return primary->rail->role != RS_RAIL_DRAINED && primary->proven && !primary->stalled;
+}
+
+static uint64_t heartbeat_period(const struct rs_hub *hub)
+{
+	return rs_max(rs_min(hub->peer_timeout / 8, LONGEST_HEARTBEAT), SHORTEST_HEARTBEAT);
+}
+
+/* One wake-up serves all channels of a hub, and each hub has a phase of its own. */
+static uint64_t next_heartbeat(const struct rs_hub *hub)
+{
+	uint64_t period = heartbeat_period(hub), now = hub->site->agenda.now;
+
+	return now + period - (now + rs_identity_short(&hub->identity) * UINT64_C(997)) % period;
+}
+
+/* Returns whether the link probes the path itself, which wakes neither process. */
+static bool leave_to_link(struct rs_lane *lane)
+{
+	struct rs_path *path = lane->path;
+	uint64_t period = heartbeat_period(lane->channel->hub);
+
+	if (lane->kept_alive != period && path->ops->keep_alive &&
+	    path->ops->keep_alive(path, period))
+		lane->kept_alive = period;
+	return lane->kept_alive == period;
+}
+
+/* Returns whether anything is outstanding on it. It may close it. */
+static bool tick_lane(struct rs_lane *lane, uint64_t elapsed, bool heartbeat)
+{
+	struct rs_channel *channel = lane->channel;
+	bool lagging, waiting = examine(lane, elapsed, &lagging);
+
+	if (lane->stalled && !lane->proven)
+		lane->rail->small_packets = true;
+	/* Giving a path up costs only a redial, so it goes as soon as another can take over. */
+	if (lane->stalled && has_stand_in(lane, false)) {
+		rs_lane_abandon(lane, "nothing gets through");
+		return true;
+	}
+	if (lagging && has_stand_in(lane, true)) {
+		/* If the others have turned as slow, the bar comes down before long. */
+		channel->peak_rate /= 2;
+		rs_lane_abandon(lane, "it turned slow");
+		return true;
+	}
+	/* The end that drains knows by the close that this one sends no more. */
+	if (lane->rail->drained_there && channel->planned && !lane->in_flight &&
+	    is_relieved(lane)) {
+		rs_lane_abandon(lane, NULL);
+		return true;
+	}
+	if (!lane->proven && !lane->probed_at && rs_channel_agenda(channel)->now >= lane->probe_at)
+		rs_lane_probe(lane);
+	heartbeat &= !leave_to_link(lane);
+	if (lane->landed != lane->landed_told || (heartbeat && !waiting) ||
+	    (channel->owed && lane == channel->primary))
+		rs_lane_pulse(lane, 0);
+	return waiting || lane->in_flight || (lane->rail->drained_there && is_relieved(lane));
+}
+
+/* Returns when the lanes want the next tick, unless something is outstanding. */
+static uint64_t tick_lanes(struct rs_channel *channel, uint64_t elapsed)
+{
+	uint64_t now = rs_channel_agenda(channel)->now, next;
+	bool heartbeat = channel->heartbeat_at && now >= channel->heartbeat_at;
+	bool busy = channel->replay.count || channel->missing ||
+		    !rs_list_empty(&channel->outflow) || !rs_list_empty(&channel->resends);
+
+	if (heartbeat || !channel->heartbeat_at)
+		channel->heartbeat_at = next_heartbeat(channel->hub);
+	/* Another engine of this process may be waiting for a descriptor. */
+	if (heartbeat)
+		rs_park_make_room(channel->hub->site);
+	if (channel->missing && channel->primary && now >= channel->rewind_at) {
+		channel->rewind_at = now + REWIND_PERIOD;
+		rs_lane_pulse(channel->primary, RS_WIRE_REWIND);
+	}
+	rs_list_for_each_safe(lane, &channel->lanes, struct rs_lane, node) {
+		busy |= tick_lane(lane, elapsed, heartbeat);
+		if (channel->state == RS_CHANNEL_ENDED)
+			return RS_NEVER;
+	}
+	rs_lane_choose_primary(channel);
+	rs_stripe_pump(channel);
+	if (busy)
+		rs_watch_quicken(channel);
+	next = channel->heartbeat_at;
+	rs_list_for_each(lane, &channel->lanes, struct rs_lane, node) {
+		if (!lane->proven && !lane->probed_at)
+			next = rs_min(next, lane->probe_at);
+	}
+	return next;
+}
+
+static void tell_of_silence(const struct rs_channel *channel, const char *verdict)
+{
+	char peer[RS_NAME_TEXT_SIZE], tried[2048];
+	struct rs_name name;
+
+	rs_channel_peer_name(channel, &name);
+	rs_log_user("peer %s %s (%s)%s", rs_name_describe(&name, peer), verdict,
+		    rs_rail_describe_all(channel, tried, sizeof(tried)),
+		    channel->opened
+			    ? ""
+			    : "; FI_RIPSTOP_IFACE picks the interfaces, and FI_RIPSTOP_PORTS "
+			      "the ports for a firewall");
+}
+
+static void judge_peer(struct rs_channel *channel, uint64_t elapsed)
+{
+	bool answered = rs_lane_any_working(channel) || rs_dial_is_answered(channel);
+
+	if (channel->age >= WARNING_TIME && !channel->opened && !channel->warned &&
+	    !(answered && channel->purpose == RS_PURPOSE_CONNECT)) {
+		tell_of_silence(channel,
+				!answered ? "does not answer"
+					  : "does not answer, though its host takes calls: it is "
+					    "stopped or out of descriptors, or another program "
+					    "has its port");
+		channel->warned = true;
+	}
+	if (answered) {
+		channel->unreachable = 0;
+		return;
+	}
+	channel->unreachable += elapsed;
+	if (rs_rail_all_refuse(channel)) {
+		if (channel->state != RS_CHANNEL_CLOSING)
+			tell_of_silence(channel, "is gone: every address refuses calls");
+		rs_channel_end(channel, channel->opened ? FI_RIPSTOP_CAUSE_PEER_DIED
+							: FI_RIPSTOP_CAUSE_PEER_REFUSED);
+	} else if (channel->unreachable >= channel->hub->peer_timeout) {
+		tell_of_silence(channel, "counts as dead: FI_RIPSTOP_PEER_TIMEOUT has passed");
+		rs_channel_end(channel, FI_RIPSTOP_CAUSE_PEER_TIMED_OUT);
+	}
+}
+
+static void tick(struct rs_timer *timer)
+{
+	struct rs_channel *channel = rs_container_of(timer, struct rs_channel, timer);
+	struct rs_agenda *agenda = rs_channel_agenda(channel);
+	uint64_t elapsed = channel->watched ? agenda->now - channel->ticked_at : 0;
+	uint64_t next = RS_NEVER;
+
+	elapsed = elapsed > LONGEST_STEP ? RS_TICK : elapsed;
+	rs_watch_stop_ticking(channel);
+	channel->ticked_at = agenda->now;
+	channel->age += elapsed;
+	if (channel->state == RS_CHANNEL_OPEN)
+		rs_channel_make_room(channel);
+	if (channel->rest == RS_PARKED) {
+		next = rs_park_tick(channel);
+	} else if (channel->state != RS_CHANNEL_ENDED &&
+		   (!channel->primary || !channel->primary->path->ops->lossless)) {
+		next = tick_lanes(channel, elapsed);
+		if (channel->state != RS_CHANNEL_ENDED)
+			next = rs_min(next, rs_dial_tick(channel, elapsed));
+		if (channel->state != RS_CHANNEL_ENDED)
+			judge_peer(channel, elapsed);
+		if (!rs_lane_any_working(channel))
+			rs_watch_quicken(channel);
+	}
+	next = rs_min(next, rs_close_tick(channel));
+	if (channel->state == RS_CHANNEL_CLOSING)
+		rs_watch_quicken(channel);
+	if (channel->state != RS_CHANNEL_ENDED && next != RS_NEVER)
+		rs_timer_hasten(agenda, timer, rs_max(next, agenda->now + 1) - agenda->now);
+}
+
+void rs_watch_init(struct rs_channel *channel)
+{
+	rs_timer_init(&channel->timer, tick);
+}
