@@ -1,0 +1,189 @@
+/* encode.c: an operation's frame: eager with its payload, or with an offer in place of it. */
+#include "mem/arithmetic.h"
+#include "xfer/operation.h"
+#include "xfer/send.h"
+
+#define ANSWERED_LEVELS \
+	(FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_COMMIT_COMPLETE)
+
+static char *put_vector(char *to, const struct rs_vector *vector)
+{
+	for (size_t i = 0; i < vector->count; i++)
+		to = rs_wire_put(to, vector->iov[i].iov_base, vector->iov[i].iov_len);
+	return to;
+}
+
+static void aim_transfer(struct rs_operation *operation, const struct rs_vector *vector)
+{
+	struct rs_transfer *transfer = &operation->transfer;
+
+	transfer->buffer = rs_vector_buffer(vector);
+	transfer->length = vector->length;
+	transfer->buffer.in_order = operation->sender->order & FI_ORDER_DATA;
+}
+
+static char *put_offer(char *to, struct rs_operation *operation)
+{
+	struct rs_wire_offer offer;
+
+	aim_transfer(operation, &operation->request.payload);
+	rs_transfer_offer(&operation->transfer, &operation->peer->channel, &offer);
+	return rs_wire_put(to, &offer, sizeof(offer));
+}
+
+/* The answer fills @result. */
+static uint64_t ask(struct rs_operation *operation, const struct rs_vector *result)
+{
+	aim_transfer(operation, result);
+	rs_transfer_ask(&operation->transfer, &operation->peer->channel);
+	return operation->transfer.id;
+}
+
+static struct rs_wire_head make_head(const struct rs_operation *operation, uint8_t type,
+				     uint8_t flags)
+{
+	const struct rs_request *request = &operation->request;
+
+	flags |= rs_sender_wire_flags(operation->sender);
+	if (request->flags & FI_REMOTE_CQ_DATA)
+		flags |= RS_WIRE_DATA;
+	if (request->flags & FI_COMMIT_COMPLETE)
+		flags |= RS_WIRE_COMMIT | (request->flags & FI_FENCE ? RS_WIRE_FENCE : 0);
+	return (struct rs_wire_head){
+		.type = type,
+		.flags = flags,
+		.context = rs_context_index(operation->peer->endpoint, request->address),
+	};
+}
+
+static uint8_t answer_flags(const struct rs_operation *operation)
+{
+	uint64_t flags = operation->request.flags;
+	uint8_t wire = flags & RS_INVALIDATE ? RS_WIRE_INVALIDATE : 0;
+
+	if (flags & FI_MATCH_COMPLETE)
+		wire |= RS_WIRE_ON_MATCH;
+	/* Until a peer has been reached, a success would be no more than a hope. */
+	if ((flags & (ANSWERED_LEVELS | RS_INVALIDATE)) ||
+	    ((flags & FI_COMPLETION) && !operation->peer->channel.opened))
+		wire |= RS_WIRE_ANSWER;
+	return wire;
+}
+
+static enum rs_start encode_message(struct rs_operation *operation, enum rs_urgency urgency)
+{
+	const struct rs_request *request = &operation->request;
+	struct rs_peer *peer = operation->peer;
+	struct rs_channel *channel = &peer->channel;
+	struct rs_credit *headers = &channel->credits[RS_BUDGET_HEADERS];
+	struct rs_credit *data = &channel->credits[RS_BUDGET_DATA];
+	size_t length = request->payload.length;
+	size_t header_charge = RS_HEADER_CHARGE + (length <= RS_INJECT_SIZE ? length : 0);
+	size_t data_charge = length <= RS_INJECT_SIZE ? 0 : length;
+	bool offered =
+		length > channel->eager_size || (data->available < data_charge && data->refused);
+	uint8_t flags = answer_flags(operation);
+	struct rs_wire_message message = { .tag = request->tag, .data = request->data };
+	size_t size = sizeof(message);
+	char *next;
+
+	if (offered) {
+		flags = (flags & RS_WIRE_INVALIDATE) | RS_WIRE_OFFER;
+		size += sizeof(struct rs_wire_offer);
+		data_charge = 0;
+	} else {
+		size += (flags & RS_WIRE_ANSWER ? sizeof(uint64_t) : 0) + length;
+	}
+	if (headers->available < header_charge || data->available < data_charge ||
+	    !(next = rs_channel_try_reserve(channel, size)))
+		return RS_START_LATER;
+
+	message.head = make_head(
+		operation, request->kind == RS_REQUEST_TAGGED ? RS_FRAME_TAGGED : RS_FRAME_MESSAGE,
+		flags);
+	next = rs_wire_put(next, &message, sizeof(message));
+	if (flags & RS_WIRE_ANSWER) {
+		static const struct rs_vector nothing;
+		uint64_t id = ask(operation, &nothing);
+
+		next = rs_wire_put(next, &id, sizeof(id));
+	}
+	if (offered)
+		put_offer(next, operation);
+	else
+		put_vector(next, &request->payload);
+	rs_channel_commit(channel, size, urgency);
+
+	headers->available -= header_charge;
+	data->available -= data_charge;
+	if (offered && (operation->sender->order & RS_ORDERS_AFTER_SENDS))
+		operation->long_count = &peer->long_sends;
+	peer->counts.messages++;
+	peer->counts.sent += length;
+	return flags & (RS_WIRE_OFFER | RS_WIRE_ANSWER) ? RS_START_WAITING : RS_START_DONE;
+}
+
+static void count_access(struct rs_operation *operation, uint8_t type, bool offered)
+{
+	const struct rs_request *request = &operation->request;
+	struct rs_peer *peer = operation->peer;
+
+	/* The target may answer any read beyond the inject size with an offer. */
+	if (offered)
+		operation->long_count = &peer->long_writes;
+	else if (type == RS_FRAME_READ && request->result.length > RS_INJECT_SIZE)
+		operation->long_count = &peer->long_reads;
+	if (type == RS_FRAME_ATOMIC)
+		peer->counts.atomics++;
+	else
+		peer->counts.rma++;
+	peer->counts.sent += request->payload.length;
+	peer->counts.received += request->result.length;
+}
+
+static enum rs_start encode_access(struct rs_operation *operation, enum rs_urgency urgency)
+{
+	const struct rs_request *request = &operation->request;
+	struct rs_channel *channel = &operation->peer->channel;
+	uint8_t type = request->kind == RS_REQUEST_WRITE  ? RS_FRAME_WRITE
+		       : request->kind == RS_REQUEST_READ ? RS_FRAME_READ
+							  : RS_FRAME_ATOMIC;
+	bool offered = type == RS_FRAME_WRITE && request->payload.length > channel->eager_size;
+	bool compares = request->kind == RS_REQUEST_COMPARE;
+	size_t ranges = request->range_count * sizeof(request->ranges[0]);
+	size_t size = sizeof(struct rs_wire_access) + ranges +
+		      (offered ? sizeof(struct rs_wire_offer) : request->payload.length) +
+		      (compares ? request->compare.length : 0);
+	struct rs_wire_access access = { .data = request->data,
+					 .range_count = request->range_count };
+	char *frame = rs_channel_try_reserve(channel, size), *next;
+
+	if (!frame)
+		return RS_START_LATER;
+	access.head = make_head(operation, type, offered ? RS_WIRE_OFFER : 0);
+	if (type == RS_FRAME_ATOMIC) {
+		access.atomic_kind = RS_ATOMIC_PLAIN + (request->kind - RS_REQUEST_ATOMIC);
+		access.datatype = request->datatype;
+		access.operation = request->operation;
+	}
+	next = rs_wire_put(frame + sizeof(access), request->ranges, ranges);
+	if (offered) {
+		put_offer(next, operation);
+		access.id = operation->transfer.id;
+	} else {
+		next = put_vector(next, &request->payload);
+		if (compares)
+			put_vector(next, &request->compare);
+		access.id = ask(operation, &request->result);
+	}
+	rs_wire_put(frame, &access, sizeof(access));
+	rs_channel_commit(channel, size, urgency);
+	count_access(operation, type, offered);
+	return RS_START_WAITING;
+}
+
+enum rs_start rs_operation_encode(struct rs_operation *operation, enum rs_urgency urgency)
+{
+	return operation->request.kind <= RS_REQUEST_TAGGED ? encode_message(operation, urgency)
+							    : encode_access(operation, urgency);
+}

@@ -1,0 +1,268 @@
+/* receive.c: posting, peeking and canceling. */
+#include "xfer/receive.h"
+
+#include "xfer/arrival.h"
+
+/* A directed receive that has waited so long opens the channel, so that a death ends it. */
+#define AWAIT_DELAY RS_SECOND
+
+/* Sets *@peer to the only one that could match, if it is known. */
+static int resolve_source(struct rs_receiver *receiver, fi_addr_t address, uint64_t *source,
+			  struct rs_peer **peer)
+{
+	struct rs_endpoint *endpoint = receiver->endpoint;
+	bool directed = receiver->directed && address != FI_ADDR_UNSPEC;
+	int error;
+
+	*source = directed ? address : RS_ANY_SOURCE;
+	*peer = NULL;
+	if (endpoint && endpoint->hub.kind == RS_HUB_CONNECTED && !receiver->shared)
+		*peer = rs_peer_at(endpoint, 0);
+	if (!endpoint || !directed)
+		return 0;
+	*source &= endpoint->index_mask;
+	error = rs_peer_get(endpoint, address, peer);
+	if (!error)
+		rs_channel_call(&(*peer)->channel, AWAIT_DELAY);
+	return error;
+}
+
+/* The receive goes in its queue at once, so that every way out of it is the same. */
+static struct rs_receive *add_receive(struct rs_receiver *receiver,
+				      const struct rs_receive_request *request,
+				      const struct rs_pattern *pattern)
+{
+	struct rs_receive *receive = rs_pool_get(&receiver->inbox->receives);
+
+	if (!receive)
+		return NULL;
+	receive->context = request->context;
+	receive->flags = request->flags |
+			 (request->kind == RS_REQUEST_TAGGED ? FI_TAGGED : FI_MSG) |
+			 (request->buffer.count != 1 ? RS_RECEIVE_SCATTERS : 0);
+	receive->poster = receiver;
+	receive->posted_at = *receiver->inbox->now;
+	receive->posted.pattern = *pattern;
+	receive->buffer = request->buffer;
+	if (request->flags & FI_DISCARD)
+		receive->buffer = (struct rs_vector){ 0 };
+	receive->counter = request->flags & RS_OWN_COUNTER ? request->counter : NULL;
+	if (receive->counter)
+		receive->counter->users++;
+	receive->used = receive->fetches = 0;
+	receive->spent = false;
+	rs_posted_add(&receiver->inbox->posted[request->kind], &receive->posted);
+	return receive;
+}
+
+static void note_peek(struct rs_inbox *inbox, const struct rs_pattern *pattern, bool found)
+{
+	if (!inbox->missed.last || memcmp(&inbox->missed.pattern, pattern, sizeof(*pattern)) != 0) {
+		inbox->missed.pattern = *pattern;
+		inbox->missed.since = *inbox->now;
+	}
+	inbox->missed.last = found ? 0 : *inbox->now;
+}
+
+static void peek(struct rs_receiver *receiver, const struct rs_receive_request *request,
+		 const struct rs_pattern *pattern)
+{
+	struct rs_message *message = rs_arrival_find(receiver->inbox, request->kind, pattern);
+	struct fi_cq_tagged_entry entry = {
+		.op_context = request->context,
+		.flags = FI_RECV | (request->kind == RS_REQUEST_TAGGED ? FI_TAGGED : FI_MSG),
+		.tag = request->tag,
+	};
+	const struct rs_envelope *envelope;
+
+	if (request->kind == RS_REQUEST_TAGGED)
+		note_peek(receiver->inbox, pattern, message);
+	if (!message) {
+		rs_receive_report(receiver, NULL, 0, &entry, FI_RIPSTOP_CAUSE_NO_MESSAGE, 0);
+		return;
+	}
+	envelope = &message->envelope;
+	entry.flags |= rs_wire_to_cq_flags(envelope->flags);
+	entry.len = envelope->offer.length;
+	entry.data = envelope->data;
+	entry.tag = envelope->tag;
+	/* A peek is nothing without its answer, selective completion or not. */
+	rs_receive_report(envelope->receiver, envelope->peer, FI_COMPLETION, &entry,
+			  FI_RIPSTOP_CAUSE_NONE, 0);
+	if (request->flags & FI_DISCARD)
+		rs_arrival_discard(message);
+	else if (request->flags & FI_CLAIM)
+		rs_arrival_claim(message, request->context);
+}
+
+/* One that is here whole needs no memory, and taking it frees some. */
+static bool can_take(const struct rs_message *message)
+{
+	const struct rs_envelope *envelope = &message->envelope;
+
+	return !(envelope->flags & (RS_WIRE_OFFER | RS_WIRE_ANSWER)) ||
+	       rs_endpoint_has_memory(envelope->peer->endpoint, NULL);
+}
+
+static int take_claimed(struct rs_receiver *receiver, const struct rs_receive_request *request)
+{
+	static const struct rs_pattern any = { .source = RS_ANY_SOURCE };
+	struct rs_message *message = rs_arrival_find_claimed(receiver->inbox, request->context);
+	struct rs_receive *receive =
+		message && can_take(message) ? add_receive(receiver, request, &any) : NULL;
+
+	if (!receive)
+		return message ? -FI_ENOMEM : -FI_EINVAL;
+	receive->flags &= ~FI_MULTI_RECV;
+	rs_arrival_deliver(message, receive);
+	return 0;
+}
+
+int rs_receiver_post(struct rs_receiver *receiver, const struct rs_receive_request *request)
+{
+	struct rs_list *posted = &receiver->inbox->posted[request->kind].items;
+	struct rs_pattern pattern = { .tag = request->tag, .ignore = request->ignore };
+	struct rs_receive *receive;
+	struct rs_message *message;
+	struct rs_peer *peer;
+	int error;
+
+	if (!rs_completions_make_room(receiver->completions))
+		return -FI_ENOMEM;
+	if ((request->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM)
+		return take_claimed(receiver, request);
+	error = resolve_source(receiver, request->address, &pattern.source, &peer);
+	if (error)
+		return error;
+	if (request->flags & FI_PEEK) {
+		peek(receiver, request, &pattern);
+		return 0;
+	}
+	message = rs_arrival_find(receiver->inbox, request->kind, &pattern);
+	receive = !message || can_take(message) ? add_receive(receiver, request, &pattern) : NULL;
+	if (!receive)
+		return -FI_ENOMEM;
+	/* It is the newest in its queue for as long as it is there at all. */
+	for (const struct rs_list *before = receive->posted.node.previous; message;) {
+		rs_arrival_deliver(message, receive);
+		if (before->next == posted)
+			return 0;
+		message = rs_arrival_find(receiver->inbox, request->kind, &pattern);
+	}
+	if (peer && rs_peer_is_dead(peer))
+		rs_receive_fail(receive, peer, peer->channel.cause);
+	return 0;
+}
+
+static RS_NOINLINE int post_plain_slowly(struct rs_receiver *receiver, void *buffer, size_t length,
+					 fi_addr_t address, uint64_t tag, uint64_t ignore,
+					 void *context, uint64_t flags)
+{
+	struct rs_receive_request request = {
+		.kind = flags & FI_TAGGED ? RS_REQUEST_TAGGED : RS_REQUEST_MESSAGE,
+		.flags = flags & FI_COMPLETION,
+		.address = address,
+		.context = context,
+		.tag = tag,
+		.ignore = ignore,
+		.buffer = { .count = 1, .length = length, .iov = { { buffer, length } } },
+	};
+
+	return rs_receiver_post(receiver, &request);
+}
+
+int rs_receiver_post_plain(struct rs_receiver *receiver, void *buffer, size_t length,
+			   fi_addr_t address, uint64_t tag, uint64_t ignore, void *context,
+			   uint64_t flags)
+{
+	struct rs_endpoint *endpoint = receiver->endpoint;
+	struct rs_inbox *inbox = receiver->inbox;
+	bool tagged = flags & FI_TAGGED;
+	uint64_t source = RS_ANY_SOURCE;
+	struct rs_receive *receive;
+
+	if (rs_unlikely(!endpoint || !rs_list_empty(&inbox->arrived[tagged].items)))
+		goto slowly;
+	if ((receiver->directed && address != FI_ADDR_UNSPEC) || !endpoint->index_mask) {
+		const struct rs_peer *peer = rs_peer_at(endpoint, address);
+
+		if (rs_unlikely(!peer || peer->channel.state != RS_CHANNEL_OPEN))
+			goto slowly;
+		if (receiver->directed)
+			source = peer->index;
+	}
+	receive = rs_pool_get(&inbox->receives);
+	if (rs_unlikely(!receive))
+		return -FI_ENOMEM;
+	receive->context = context;
+	receive->flags = tagged ? flags : flags | FI_MSG;
+	receive->poster = receiver;
+	receive->posted_at = *inbox->now;
+	receive->posted.pattern = (struct rs_pattern){ tag, ignore, source };
+	receive->buffer.count = 1;
+	receive->buffer.length = length;
+	receive->buffer.iov[0] = (struct iovec){ buffer, length };
+	rs_posted_add(&inbox->posted[tagged], &receive->posted);
+	return 0;
+
+slowly:
+	return post_plain_slowly(receiver, buffer, length, address, tag, ignore, context, flags);
+}
+
+bool rs_receiver_cancel(struct rs_receiver *receiver, void *context)
+{
+	struct rs_inbox *inbox = receiver->inbox;
+
+	for (size_t kind = 0; kind < rs_count_of(inbox->posted); kind++) {
+		rs_list_for_each(posted, &inbox->posted[kind].items, struct rs_posted, node) {
+			if (rs_receive_of(posted)->context != context)
+				continue;
+			rs_receive_fail(rs_receive_of(posted), NULL, FI_RIPSTOP_CAUSE_CANCELED);
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool has_directed(const struct rs_posted_queue *queue, uint64_t source)
+{
+	rs_list_for_each(posted, &queue->items, struct rs_posted, node) {
+		if (posted->pattern.source == source)
+			return true;
+	}
+	return false;
+}
+
+bool rs_receive_awaits(const struct rs_peer *peer)
+{
+	for (size_t i = 0; i < peer->endpoint->receiver_count; i++) {
+		const struct rs_inbox *inbox = peer->endpoint->receivers[i].inbox;
+
+		for (size_t kind = 0; kind < rs_count_of(inbox->posted); kind++) {
+			if (has_directed(&inbox->posted[kind], peer->index))
+				return true;
+		}
+	}
+	return false;
+}
+
+static void fail_directed_in(struct rs_receiver *receiver, struct rs_posted_queue *queue,
+			     const struct rs_peer *peer)
+{
+	bool connected = peer->endpoint->hub.kind == RS_HUB_CONNECTED;
+
+	rs_list_for_each_safe(posted, &queue->items, struct rs_posted, node) {
+		if (connected ? !receiver->shared : posted->pattern.source == peer->index)
+			rs_receive_fail(rs_receive_of(posted), peer, peer->channel.cause);
+	}
+}
+
+void rs_receive_fail_directed(struct rs_peer *peer)
+{
+	for (size_t i = 0; i < peer->endpoint->receiver_count; i++) {
+		struct rs_receiver *receiver = &peer->endpoint->receivers[i];
+
+		for (size_t kind = 0; kind < rs_count_of(receiver->inbox->posted); kind++)
+			fail_directed_in(receiver, &receiver->inbox->posted[kind], peer);
+	}
+}
