@@ -1,0 +1,130 @@
+/* engine.h: what moves a domain's work forward, under one lock, whoever runs it. */
+#ifndef RS_ENGINE_ENGINE_H
+#define RS_ENGINE_ENGINE_H
+
+#include "base/poller.h"
+#include "channel/hub.h"
+#include "engine/keeper.h"
+#include "engine/lock.h"
+#include "status/status.h"
+
+#define RS_IDLE_POLLS_PER_YIELD 256
+/* A yield that nobody takes up only delays the caller, so the next wait skips so many. */
+#define RS_YIELDS_TO_SKIP 3
+
+struct rs_engine {
+	struct rs_lock lock;
+	atomic_uint polls; /* by the caller: the keeper watches it move */
+	atomic_bool due;   /* the keeper asks the caller to look at the clock and the descriptors */
+	atomic_uint idle_polls;	    /* in a row: a hint, which threads may miscount */
+	atomic_uint yields_to_skip; /* likewise */
+	unsigned int sleepers;	    /* threads that have handed over, and wait to be woken */
+	struct rs_poller poller;
+	struct rs_site site;
+	struct rs_keeper keeper;
+	struct rs_registry *registry;
+	struct rs_watch registry_watch;
+	struct rs_verbs_shared *verbs; /* NULL until there is an RDMA device */
+	struct rs_pins pins;	       /* as the user wrote them */
+	struct rs_status status;
+};
+
+/* Starts its keeper too. @serial_callers: the program makes one data call at a time. */
+int rs_engine_open(struct rs_engine *engine, const struct rs_settings *settings,
+		   bool serial_callers);
+
+/* Without the lock, once its hubs are destroyed. */
+void rs_engine_close(struct rs_engine *engine);
+
+/* The lock, for control calls, which any thread may make at any time. It does not nest. */
+void rs_engine_lock(struct rs_engine *engine);
+void rs_engine_unlock(struct rs_engine *engine);
+
+void rs_engine_enter_slowly(struct rs_engine *engine);
+
+/* The same lock, for data calls: posts, and reads of queues and counters. */
+RS_INLINE void rs_engine_enter(struct rs_engine *engine)
+{
+	if (!rs_lock_try_enter(&engine->lock))
+		rs_engine_enter_slowly(engine);
+}
+
+RS_INLINE void rs_engine_settle(struct rs_engine *engine)
+{
+	if (rs_unlikely(rs_agenda_has_tasks(&engine->site.agenda)))
+		rs_agenda_run_tasks(&engine->site.agenda);
+}
+
+RS_INLINE void rs_engine_leave(struct rs_engine *engine)
+{
+	rs_engine_settle(engine);
+	rs_lock_leave(&engine->lock);
+}
+
+/* Under the lock: runs the descriptors and the timers. Returns whether a descriptor was ready. */
+bool rs_engine_look_around(struct rs_engine *engine);
+
+/* Under the lock: one round of progress. */
+RS_INLINE void rs_engine_progress(struct rs_engine *engine)
+{
+	unsigned int polls = atomic_load_explicit(&engine->polls, memory_order_relaxed) + 1;
+	/* A system call on each poll would slow down the paths that are polled directly. */
+	unsigned int skip = engine->poller.data_watches ? 3 : 1023;
+	bool active;
+
+	atomic_store_explicit(&engine->polls, polls, memory_order_relaxed);
+	active = rs_poller_probe(&engine->poller);
+	if (rs_unlikely(atomic_load_explicit(&engine->due, memory_order_relaxed) ||
+			!(polls & (active ? skip * 8 + 7 : skip))))
+		rs_engine_look_around(engine);
+	rs_engine_settle(engine);
+}
+
+void rs_engine_yield(struct rs_engine *engine, unsigned int turn);
+
+/*
+ * Without the lock, after a poll that @found something for the caller or did not. Some loops in the
+ * MPIs never yield, and the peer that they wait for may be waiting for this very processor.
+ */
+RS_INLINE void rs_engine_yield_if_idle(struct rs_engine *engine, bool found)
+{
+	unsigned int idle =
+		found ? 0 : atomic_load_explicit(&engine->idle_polls, memory_order_relaxed) + 1;
+
+	atomic_store_explicit(&engine->idle_polls, idle, memory_order_relaxed);
+	if (rs_unlikely(idle % RS_IDLE_POLLS_PER_YIELD == RS_IDLE_POLLS_PER_YIELD - 1))
+		rs_engine_yield(engine, idle / RS_IDLE_POLLS_PER_YIELD);
+}
+
+/*
+ * Under the lock, by a thread that is about to sleep: the keeper takes over at once, not after a
+ * few milliseconds, and runs the engine until the next data call.
+ */
+void rs_engine_hand_over(struct rs_engine *engine);
+
+/* The same, and data calls of other threads do not end it. Both are made under the lock. */
+void rs_engine_hand_over_until_woken(struct rs_engine *engine);
+void rs_engine_take_back(struct rs_engine *engine);
+
+/* Where and how a hub is to listen. */
+struct rs_listen {
+	struct rs_ip ip; /* unspecified: every address that the settings allow */
+	uint16_t port;	 /* 0: any that they allow */
+	uint32_t tclass; /* libfabric's */
+};
+
+/* Fills in the attributes of a new hub. An empty @auth_key means the one in the settings. */
+void rs_engine_hub_attr(struct rs_engine *engine, enum rs_hub_kind kind,
+			const struct rs_auth_key *auth_key, struct rs_hub_attr *attr);
+
+/*
+ * Under the lock: gives a hub that is not yet started its links, in place of any that it has, so
+ * that it has a name. Returns -FI_EADDRINUSE and the like, and then leaves it with no link.
+ */
+int rs_engine_give_links(struct rs_engine *engine, struct rs_hub *hub,
+			 const struct rs_listen *listen);
+
+/* Under rs_engine_lock(), which it lets go of while it waits: returns once rs_hub_closed(). */
+void rs_engine_linger(struct rs_engine *engine, struct rs_hub *hub);
+
+#endif

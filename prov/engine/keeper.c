@@ -1,0 +1,189 @@
+/* keeper.c: watching for the caller to leave, and serving in its place. */
+#include "engine/keeper.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "engine/engine.h"
+
+/* The caller is away once a whole period has passed with no poll. */
+#define WATCH_PERIOD (2 * RS_MILLISECOND)
+/* In a stream of events, going on is cheaper than sleeping between them. */
+#define LINGER_TIME (30 * RS_MICROSECOND)
+/* Beside a sleeper, a thread that polls this often in a period does the keeper's work for it. */
+#define BUSY_POLLS 64
+#define BUSY_PERIODS 8
+
+static void ring(struct rs_keeper *keeper)
+{
+	eventfd_write(keeper->bell, 1);
+}
+
+/* Sleeps until the bell rings, or @fd is readable if it is not -1. */
+static void doze(struct rs_keeper *keeper, int fd, uint64_t time)
+{
+	struct pollfd fds[] = { { keeper->bell, POLLIN, 0 }, { fd, POLLIN, 0 } };
+	struct timespec timeout = { (time_t)(time / RS_SECOND), (long)(time % RS_SECOND) };
+	eventfd_t count;
+
+	if (ppoll(fds, rs_count_of(fds), time == RS_NEVER ? NULL : &timeout, NULL) > 0 &&
+	    fds[0].revents)
+		eventfd_read(keeper->bell, &count);
+}
+
+static unsigned int polls_of(struct rs_engine *engine)
+{
+	return atomic_load_explicit(&engine->polls, memory_order_relaxed);
+}
+
+/* Returns how long it may sleep. */
+static uint64_t run_engine(struct rs_engine *engine, uint64_t *active_at)
+{
+	struct rs_agenda *agenda = &engine->site.agenda;
+	uint64_t time = 0, deadline;
+	bool active;
+
+	engine->poller.spinning = false;
+	active = rs_engine_look_around(engine);
+	active |= rs_poller_probe(&engine->poller);
+	rs_engine_settle(engine);
+	if (active)
+		*active_at = agenda->now;
+	/* A sleeper that this has woken may need the processor. */
+	if (active || (!engine->sleepers && agenda->now - *active_at < LINGER_TIME))
+		goto done;
+	time = rs_poller_arm(&engine->poller);
+	deadline = rs_agenda_deadline(agenda);
+	if (deadline != RS_NEVER)
+		time = rs_min(time, deadline - rs_min(deadline, agenda->now));
+done:
+	engine->poller.spinning = true;
+	return time;
+}
+
+static void serve(struct rs_engine *engine)
+{
+	struct rs_keeper *keeper = &engine->keeper;
+	uint64_t active_at = 0, counted_at = 0;
+	unsigned int polls;
+
+	rs_lock_acquire(&engine->lock);
+	atomic_store(&keeper->serving, true);
+	keeper->serving_since = rs_clock_now();
+	polls = polls_of(engine);
+	while (atomic_load(&keeper->serving) && !atomic_load(&keeper->stopping)) {
+		uint64_t time;
+
+		if (polls_of(engine) - polls > BUSY_POLLS) {
+			atomic_store(&keeper->serving, false);
+			break;
+		}
+		if (engine->site.agenda.now - counted_at > WATCH_PERIOD) {
+			counted_at = engine->site.agenda.now;
+			polls = polls_of(engine);
+		}
+		atomic_store(&keeper->summoned, false);
+		time = run_engine(engine, &active_at);
+		rs_lock_release(&engine->lock);
+		if (time)
+			doze(keeper, engine->poller.fd, time);
+		rs_lock_let_others_in(&engine->lock);
+		/* Taking the lock just to find that out would cost the caller its bias. */
+		if (!atomic_load(&keeper->serving))
+			return;
+		rs_lock_acquire(&engine->lock);
+	}
+	rs_lock_release(&engine->lock);
+}
+
+/* A rank is often pinned to one core, which it keeps busy. The kernel keeps to the cpuset. */
+static void widen_affinity(void)
+{
+	cpu_set_t all[8];
+
+	memset(all, 0xff, sizeof(all));
+	sched_setaffinity(0, sizeof(all), all);
+}
+
+/* One that only ever posts is inside most of the time too, and does need the keeper. */
+static bool is_in_one_call(struct rs_engine *engine, unsigned int *periods)
+{
+	*periods = rs_lock_is_busy(&engine->lock) ? *periods + 1 : 0;
+	return *periods % BUSY_PERIODS;
+}
+
+static void *keep(void *argument)
+{
+	struct rs_engine *engine = argument;
+	struct rs_keeper *keeper = &engine->keeper;
+	unsigned int busy_periods = 0;
+
+	pthread_setname_np(pthread_self(), "ripstop-keeper");
+	widen_affinity();
+	while (!atomic_load(&keeper->stopping)) {
+		unsigned int polls = polls_of(engine);
+		uint64_t until = rs_clock_now() + WATCH_PERIOD;
+
+		for (uint64_t now = until - WATCH_PERIOD;
+		     now < until && !atomic_load(&keeper->summoned); now = rs_clock_now())
+			doze(keeper, -1, until - now);
+		if (polls != polls_of(engine))
+			busy_periods = 0;
+		/* A caller that is inside a long call, or was descheduled there, is not away. */
+		if (atomic_load(&keeper->summoned) ||
+		    (polls == polls_of(engine) && !is_in_one_call(engine, &busy_periods)))
+			serve(engine);
+		else
+			atomic_store_explicit(&engine->due, true, memory_order_relaxed);
+	}
+	return NULL;
+}
+
+int rs_keeper_start(struct rs_engine *engine)
+{
+	struct rs_keeper *keeper = &engine->keeper;
+	sigset_t all, before;
+	int error;
+
+	*keeper = (struct rs_keeper){ .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
+	if (keeper->bell < 0)
+		return -errno;
+	/* The program's signals are for its own threads. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	error = pthread_create(&keeper->thread, NULL, keep, engine);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (error) {
+		rs_log_user("cannot start the background thread: %s; raise ulimit -u, ulimit -v or "
+			    "the job's limit on tasks",
+			    strerror(error));
+		close(keeper->bell);
+	}
+	return -error;
+}
+
+void rs_keeper_stop(struct rs_keeper *keeper)
+{
+	atomic_store(&keeper->stopping, true);
+	rs_keeper_summon(keeper);
+	pthread_join(keeper->thread, NULL);
+	close(keeper->bell);
+}
+
+void rs_keeper_relieve(struct rs_keeper *keeper)
+{
+	atomic_store(&keeper->serving, false);
+	atomic_store(&keeper->summoned, false);
+	ring(keeper);
+}
+
+void rs_keeper_summon(struct rs_keeper *keeper)
+{
+	atomic_store(&keeper->summoned, true);
+	ring(keeper);
+}

@@ -1,0 +1,32 @@
+/* keeper.h: the thread that runs an engine while its caller is away. */
+#ifndef RS_ENGINE_KEEPER_H
+#define RS_ENGINE_KEEPER_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct rs_engine;
+
+struct rs_keeper {
+	atomic_bool serving; /* changes under the engine's lock */
+	atomic_bool summoned;
+	atomic_bool stopping;
+	uint64_t serving_since; /* under the lock */
+	int bell;		/* an eventfd that wakes it */
+	pthread_t thread;
+};
+
+int rs_keeper_start(struct rs_engine *engine);
+
+/* Without the lock. */
+void rs_keeper_stop(struct rs_keeper *keeper);
+
+/* Under the lock: the caller is back, so the keeper only watches for it to leave again. */
+void rs_keeper_relieve(struct rs_keeper *keeper);
+
+/* The keeper runs the engine now. */
+void rs_keeper_summon(struct rs_keeper *keeper);
+
+#endif

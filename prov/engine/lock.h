@@ -1,0 +1,59 @@
+/*
+ * lock.h: an engine's lock, which can be biased towards the data path.
+ *
+ * Under FI_THREAD_DOMAIN only one data call runs at a time, so it needs protection only from the
+ * keeper and from control calls, which are rare. It announces itself with a plain store. They
+ * revoke the bias and pay for both sides with membarrier(2); the next data call restores it.
+ */
+#ifndef RS_ENGINE_LOCK_H
+#define RS_ENGINE_LOCK_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/compiler.h"
+
+struct rs_lock {
+	atomic_bool inside;  /* a data call holds it through the bias */
+	atomic_bool revoked; /* always, if it cannot be biased */
+	bool can_bias;
+	atomic_uint waiters;
+	pthread_mutex_t mutex;
+};
+
+/* Where membarrier(2) is denied, it is a plain mutex whatever @serial_callers says. */
+void rs_lock_init(struct rs_lock *lock, bool serial_callers);
+void rs_lock_destroy(struct rs_lock *lock);
+
+/* For any thread at any time. */
+void rs_lock_acquire(struct rs_lock *lock);
+void rs_lock_release(struct rs_lock *lock);
+
+/* Whether someone holds it at this moment: a hint, which costs the holder nothing. */
+bool rs_lock_is_busy(struct rs_lock *lock);
+
+/* Without the lock, for one who would take it back at once: a mutex lets waiters starve. */
+void rs_lock_let_others_in(struct rs_lock *lock);
+
+/* For data calls. If this fails, rs_lock_enter_slowly() takes the lock. */
+RS_INLINE bool rs_lock_try_enter(struct rs_lock *lock)
+{
+	if (rs_unlikely(!lock->can_bias))
+		return false;
+	atomic_store_explicit(&lock->inside, true, memory_order_relaxed);
+	/* Only the compiler must keep this order: a revoker's membarrier stands in for a fence. */
+	atomic_signal_fence(memory_order_seq_cst);
+	return rs_likely(!atomic_load_explicit(&lock->revoked, memory_order_acquire));
+}
+
+void rs_lock_enter_slowly(struct rs_lock *lock);
+
+RS_INLINE void rs_lock_leave(struct rs_lock *lock)
+{
+	if (rs_likely(lock->can_bias))
+		atomic_store_explicit(&lock->inside, false, memory_order_release);
+	else
+		pthread_mutex_unlock(&lock->mutex);
+}
+
+#endif
