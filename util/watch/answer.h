@@ -1,0 +1,31 @@
+/* answer.h: turning an engine's answer into the JSON that ripstop-status(1) describes. */
+#ifndef RS_UTIL_WATCH_ANSWER_H
+#define RS_UTIL_WATCH_ANSWER_H
+
+#include "json.h"
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): @item is declared, not evaluated */
+/* Visits the items of the array @key of @object. There are none if it has no such array. */
+#define rs_json_each(item, object, key)                                                   \
+	for (size_t item##_index = 0, item##_on = 1; item##_on; item##_on = 0)            \
+		for (json_t * item;                                                       \
+		     (item = json_array_get(json_object_get(object, key), item##_index)); \
+		     item##_index++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* A process of which nothing is known yet. */
+json_t *rs_answer_blank(void);
+
+/*
+ * Adds @text, which it changes, to what other engines of @process have told. Returns NULL, or why
+ * it is of no use, which the caller frees. @pending: that was the request.
+ */
+char *rs_answer_merge(json_t *process, char *text, bool pending);
+
+/* Whether two engines would tell of one event in these two ways. */
+bool rs_answer_is_same_event(const json_t *a, const json_t *b);
+
+/* Keeps @events in the order of their times, and drops the oldest once there are many. */
+void rs_answer_insert_event(json_t *events, json_t *event);
+
+#endif
