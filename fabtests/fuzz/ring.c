@@ -1,0 +1,171 @@
+/* ring.c: a target: two endpoints at work over the shm link, while all they share is scribbled on.
+ */
+#include <errno.h>
+#include <unistd.h>
+
+#include "link/shm/pair.h"
+#include "node.h"
+
+const char fuzz_name[] = "ring";
+const char *const fuzz_goals[] = { "a message is received",
+				   "a peer writes to a region",
+				   "a large send completes",
+				   "a reader pulls",
+				   "a writer pushes",
+				   "a peer is dropped for bad bytes",
+				   NULL };
+
+static struct node nodes[2];
+static struct rs_poller pollers[2];
+static struct rs_shm *links[2];
+
+/* The peer is in no call, since it is this thread. */
+bool __wrap_rs_lifeline_wait(struct rs_shm_pair *pair)
+{
+	return false;
+}
+
+/* The first stretch is the peer's guard. The peer may name any address of its own for the second.
+ */
+static ssize_t copy(const struct iovec *here, const struct iovec *there, bool writes)
+{
+	size_t length = here[1].iov_len;
+
+	fuzz_check(!length || loan_covers(here[1].iov_base, length, !writes),
+		   "a direct copy touches memory that is not lent for it");
+	if (length && !loan_covers(there[1].iov_base, length, writes)) {
+		errno = EFAULT;
+		return -1;
+	}
+	if (!writes)
+		for (size_t i = 0; i < rs_count_of(links); i++)
+			if (links[i] && there[0].iov_base == links[i]->guard)
+				memcpy(here[0].iov_base, there[0].iov_base, here[0].iov_len);
+	if (length)
+		memmove(writes ? there[1].iov_base : here[1].iov_base,
+			writes ? here[1].iov_base : there[1].iov_base, length);
+	fuzz_reach(length, writes ? "a writer pushes" : "a reader pulls");
+	return here[0].iov_len + length;
+}
+
+ssize_t __wrap_process_vm_readv(pid_t process, const struct iovec *here, unsigned long here_count,
+				const struct iovec *there, unsigned long there_count,
+				unsigned long flags)
+{
+	return copy(here, there, false);
+}
+
+ssize_t __wrap_process_vm_writev(pid_t process, const struct iovec *here, unsigned long here_count,
+				 const struct iovec *there, unsigned long there_count,
+				 unsigned long flags)
+{
+	return copy(here, there, true);
+}
+
+static void poll_one(size_t side)
+{
+	if (!links[side])
+		return;
+	rs_poller_check(&pollers[side]);
+	rs_poller_probe(&pollers[side]);
+	node_settle(&nodes[side]);
+}
+
+static void poll_both(void)
+{
+	for (size_t turn = 0; turn < 6; turn++)
+		poll_one(turn % 2);
+}
+
+static struct rs_shm_pair *find_pair(size_t side)
+{
+	for (size_t i = 0; i < RS_SHM_GROUPS; i++)
+		rs_list_for_each(pair, &links[side]->groups[i], struct rs_shm_pair, node)
+			if (pair->segment)
+				return pair;
+	return NULL;
+}
+
+static void change_word(void *memory, size_t size, uint64_t offset)
+{
+	uint64_t *word = (uint64_t *)memory + offset % (size / sizeof(*word));
+	uint8_t how = fuzz_byte();
+	uint64_t number = fuzz_number() << (how >> 2);
+
+	*word = how % 4 == 0 ? number : how % 4 == 1 ? *word ^ number : *word + number;
+}
+
+static void scribble(size_t side)
+{
+	struct rs_shm_pair *pair = find_pair(side);
+	uint8_t where = fuzz_byte() % 8;
+	uint64_t offset = fuzz_number();
+
+	if (!pair)
+		return;
+	if (where < 3)
+		change_word(pair->segment->rings[pair->in - pair->segment->ways], RS_SHM_RING_SIZE,
+			    pair->reader.tail / 8 + offset);
+	else if (where == 3)
+		change_word(pair->writer.bytes, RS_SHM_RING_SIZE, pair->writer.head / 8 + offset);
+	else if (where < 6)
+		change_word(pair->in->jobs, sizeof(pair->in->jobs), offset);
+	else if (where == 6)
+		change_word(pair->in, sizeof(*pair->in),
+			    offset / 4 * RS_SHM_APART / 8 + offset % 4);
+	else
+		change_word(links[side]->bell, sizeof(*links[side]->bell),
+			    offset * RS_SHM_APART / 8);
+}
+
+static void open_side(size_t side, bool direct)
+{
+	struct rs_hub_attr attr = { .kind = RS_HUB_PRIVATE };
+	struct rs_hub *hub = &nodes[side].endpoint.hub;
+	pid_t process = getpid();
+	struct rs_link *link;
+
+	memcpy(attr.seed, &process, sizeof(process));
+	node_open(&nodes[side], 1 + side, &attr);
+	fuzz_check(!rs_poller_open(&pollers[side]) &&
+			   !rs_shm_open(&pollers[side], &nodes[side].site.agenda, &hub->identity,
+					direct, &link),
+		   "the link cannot be opened");
+	links[side] = rs_shm_of(link);
+	rs_hub_add_link(hub, link);
+	fuzz_check(!rs_hub_start(hub), "a hub cannot be started");
+}
+
+void fuzz_run(void)
+{
+	uint8_t shape = fuzz_byte();
+
+	for (size_t side = 0; side < 2; side++)
+		open_side(side, !(shape & 4));
+	for (size_t side = 0; side < 2; side++) {
+		pollers[side].spinning = shape >> side & 1;
+		rs_hub_name(&nodes[!side].endpoint.hub, &nodes[side].peers[0]);
+		node_insert(&nodes[side], 0);
+	}
+	while (fuzz_left()) {
+		uint8_t choice = fuzz_byte() % 32;
+		size_t side = choice % 2;
+
+		if (choice < 12)
+			node_act(&nodes[side]);
+		else if (choice < 18)
+			scribble(side);
+		else if (choice < 24)
+			poll_one(side);
+		else if (choice < 26)
+			rs_poller_arm(&pollers[side]);
+		else
+			poll_both();
+	}
+	for (size_t side = 0; side < 2; side++) {
+		node_destroy(&nodes[side], poll_both);
+		links[side] = NULL;
+		rs_poller_close(&pollers[side]);
+	}
+	loan_settle_all();
+}

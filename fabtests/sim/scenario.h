@@ -1,0 +1,60 @@
+/* scenario.h: a story about a flow between two hosts, told under several seeds as one test. */
+#ifndef SIM_SCENARIO_H
+#define SIM_SCENARIO_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#include "faults.h"
+#include "traffic.h"
+
+#define MS RS_MILLISECOND
+#define BOTH_CABLES 3U
+
+extern const struct sim_flow sim_bulk, sim_paced_bulk;
+
+/* Seeds take turns at small messages to and fro, and at large ones. */
+extern const struct sim_flow *sim_seeds_flow;
+
+struct sim_scenario {
+	void (*play)(void);
+};
+
+void sim_scenario_run(void **state);
+
+#define SCENARIO(function)                                        \
+	{                                                         \
+		.name = #function, .test_func = sim_scenario_run, \
+		.initial_state = &(struct sim_scenario)           \
+		{                                                 \
+			function                                  \
+		}                                                 \
+	}
+
+static inline double in_ms(uint64_t time)
+{
+	return (double)time / MS;
+}
+
+/* Starts the seed's flow in sim_setup, or on two equal cables, and lets it settle. */
+void sim_settle(void);
+void sim_settle_on_two_cables(void);
+
+void sim_strike(enum sim_fault_kind kind, size_t host, unsigned int cables, uint64_t duration);
+
+/* At either host. On a direct cable the far end loses its carrier; behind a switch it does not. */
+void sim_set_down(unsigned int cables, uint64_t duration);
+
+/* Fails the run if the flow has stalled for longer than @limit since the last look. */
+void sim_check_stall(uint64_t limit);
+
+/* What host 0 has put on @cable. */
+uint64_t sim_bytes_on(size_t cable);
+
+/* The bit of the busier of two cables: a fault on one that carries nothing would show nothing. */
+unsigned int sim_busier_cable(void);
+
+#endif

@@ -1,0 +1,70 @@
+#!/bin/bash
+# devices.sh: what `ripstop devices` says of each kind of interface, and how it shows it.
+. "$RIPSTOP_SOURCE/fabtests/tool/clinic.sh"
+
+uses='[.interfaces[] | select(.name | test("^(data|br)")) | [.name, .state, .use, .reason]]'
+
+each_unused_interface_has_its_reason() {
+	lab down data2 host1
+	lab down data3 host2
+	ip address flush dev data4
+	ip link add br0 up type bridge
+	ip address add 10.9.0.1/24 dev br0
+	ip link set data1 mtu 4000
+	export FI_RIPSTOP_IFACE=^data5 FI_RIPSTOP_STANDBY=data6
+	until ip link show data3 | grep -q NO-CARRIER; do sleep 0.05; done
+	expect_report 0 ripstop devices --json
+	expect_json "${uses}[0:6][]" '["data1","up","active",null]
+["data2","down","unused","it is set down"]
+["data3","no carrier","unused","it has no carrier"]
+["data4","up","unused","it has no address"]
+["data5","up","unused","FI_RIPSTOP_IFACE allows none of its addresses"]
+["data6","up","standby","FI_RIPSTOP_STANDBY names it"]'
+	expect_json '.interfaces[] | select(.name == "br0") | .kind' '"bridge"'
+	expect_json '.interfaces[] | select(.name == "data1") | [.mtu, .bits_per_second, .addresses]' \
+		'[4000,10000000000,[{"address":"10.77.1.1","prefix":24,"allowed":true,"rdma_port":null}]]'
+	expect_fields_in_the_manual
+	expect_report 0 ripstop devices
+	expect_match "$output" '^data1 +up +10 Gbit/s +4000 +10\.77\.1\.1/24 +active$'
+	expect_match "$output" '^data3 +no carrier .* unused: it has no carrier$'
+}
+
+names_from_outside_are_escaped() {
+	local name=$'a\e[2J"\xff'
+	ip link add "$name" type veth peer $'b\u00e9\u202e'
+	LC_ALL=C.UTF-8 expect_report 0 ripstop devices
+	expect_match "$output" '^a\\x1b\[2J"\\xff +down'
+	expect_match "$output" $'^b\u00e9''\\xe2\\x80\\xae +down'
+	expect_report 0 ripstop devices --json
+	expect_json '[.interfaces[].name | select(startswith("a"))]' '["a\u001b[2J\"\\xff"]'
+	expect_no_match "$output" $'\e'
+	ip link delete "$name"
+}
+
+colour_shows_only_on_a_terminal() {
+	on_terminal 'ripstop devices'
+	expect_match "$output" $'\e\\[1mINTERFACE'
+	on_terminal 'NO_COLOR=1 ripstop devices; ripstop devices | cat; TERM=dumb ripstop devices'
+	expect_match "$output" '^INTERFACE'
+	expect_no_match "$output" $'\e'
+}
+
+bad_setting_is_named() {
+	FI_RIPSTOP_LINKS=pigeon expect_status 125 ripstop devices
+	expect_match "$output" 'FI_RIPSTOP_LINKS="pigeon"'
+}
+
+command_needs_no_libfabric_and_no_rdma_library() {
+	expect_status 0 ldd "$RIPSTOP_BUILD/util/ripstop"
+	expect_match "$output" libjansson
+	expect_no_match "$output" 'libfabric|libibverbs|librdmacm'
+}
+
+export LC_ALL=C.UTF-8
+begin_tests "$@"
+lab_test 2 6 each_unused_interface_has_its_reason
+tap_test names_from_outside_are_escaped
+tap_test colour_shows_only_on_a_terminal
+tap_test bad_setting_is_named
+tap_test command_needs_no_libfabric_and_no_rdma_library
+tap_done

@@ -1,0 +1,59 @@
+/* choice.c: tests of choosing between a direct fetch and pieces. */
+#include "unit.h"
+
+#include "channel/choice.h"
+
+#define LENGTH (1 << 20)
+
+static struct rs_choice choice;
+
+/* Returns how many of @count transfers went directly. Every fifth is held up. */
+static int run(int count, uint64_t length, uint64_t direct_time, uint64_t pieces_time)
+{
+	int directly = 0;
+
+	while (count--) {
+		bool direct = rs_choice_direct(&choice, length);
+		uint64_t delay = direct && count % 5 == 0 ? 1000000 : 0;
+
+		rs_choice_record(&choice, length, direct,
+				 (direct ? direct_time : pieces_time) + delay);
+		directly += direct;
+	}
+	return directly;
+}
+
+static void faster_method_wins_for_each_size_despite_outliers(void **state)
+{
+	rs_choice_init(&choice, RS_SHM_COPY_AUTO);
+	assert_in_range(run(10000, LENGTH, 1000, 2000), 9900, 10000 - RS_CHOICE_SAMPLES);
+	assert_in_range(run(10000, LENGTH / 8, 2000, 1000), RS_CHOICE_SAMPLES, 100);
+	assert_true(rs_choice_direct(&choice, LENGTH));
+}
+
+static void winner_that_turns_slow_is_replaced(void **state)
+{
+	rs_choice_init(&choice, RS_SHM_COPY_AUTO);
+	run(10000, LENGTH, 1000, 2000);
+	run(5000, LENGTH, 3000, 2000);
+	assert_in_range(run(5000, LENGTH, 3000, 2000), 0, 100);
+}
+
+static void setting_overrides_the_measurements(void **state)
+{
+	rs_choice_init(&choice, RS_SHM_COPY_RING);
+	assert_int_equal(run(100, 1, 1000, 2000), 0);
+	rs_choice_init(&choice, RS_SHM_COPY_DIRECT);
+	assert_int_equal(run(100, UINT64_C(1) << 48, 2000, 1000), 100);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(faster_method_wins_for_each_size_despite_outliers),
+		cmocka_unit_test(winner_that_turns_slow_is_replaced),
+		cmocka_unit_test(setting_overrides_the_measurements),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,98 @@
+/* ring.c: tests of the shared ring, with both of its ends in one thread. */
+#include "unit.h"
+
+#include "link/shm/ring.h"
+
+static alignas(RS_CACHE_LINE) char bytes[RS_SHM_RING_SIZE];
+static struct rs_ring_writer writer;
+static struct rs_ring_reader reader;
+
+static void start(void)
+{
+	memset(bytes, 0, sizeof(bytes));
+	writer = (struct rs_ring_writer){ .bytes = bytes, .limit = RS_RING_FIRST_LIMIT };
+	reader = (struct rs_ring_reader){ .bytes = bytes };
+}
+
+/* The payload is @word over and over. */
+static bool put(size_t words, uint64_t word)
+{
+	uint64_t *room = rs_ring_try_reserve(&writer, words * sizeof(word));
+
+	if (!room) {
+		rs_ring_make_room(&writer, words * sizeof(word), reader.tail);
+		room = rs_ring_try_reserve(&writer, words * sizeof(word));
+	}
+	if (!room)
+		return false;
+	for (size_t i = 0; i < words; i++)
+		room[i] = word;
+	rs_ring_commit(&writer, RS_SHM_FRAME, words * sizeof(word));
+	return true;
+}
+
+/* Returns whether a record waited, and the last word of its payload. */
+static bool get(uint64_t *last)
+{
+	struct rs_record record;
+	uint64_t word;
+
+	do {
+		if (!rs_ring_peek(&reader, &word))
+			return false;
+		assert_true(rs_ring_take(&reader, word, &record));
+	} while (record.kind == RS_SHM_WRAP);
+	memcpy(last, record.bytes + record.length - sizeof(*last), sizeof(*last));
+	return true;
+}
+
+static void old_payload_never_passes_for_a_record(void **state)
+{
+	start();
+	for (int step = 0; step < 5000; step++) {
+		uint64_t forged = (rs_ring_lap(writer.head) + 1) << RS_SHM_LAP_SHIFT | 8, word = 0;
+
+		assert_true(put(1 + random_below(100), forged));
+		assert_true(get(&word));
+		assert_int_equal(word, forged);
+		assert_false(get(&word));
+	}
+	assert_int_equal(writer.limit, RS_RING_FIRST_LIMIT);
+	assert_true(rs_ring_lap(writer.head) > 100);
+}
+
+static void ring_grows_for_a_reader_that_falls_behind_and_loses_nothing(void **state)
+{
+	uint64_t written = 0, read = 0, word;
+
+	start();
+	for (int round = 0; round < 500; round++) {
+		while (put(1 + random_below(round % 2 ? 8192 : 30), written))
+			written++;
+		for (uint64_t left = 1 + random_below(200); left && get(&word); left--)
+			assert_int_equal(word, read++);
+	}
+	while (get(&word))
+		assert_int_equal(word, read++);
+	assert_true(read == written && written > 1000);
+	assert_int_equal(writer.limit, RS_SHM_RING_SIZE);
+}
+
+static void record_that_runs_past_the_end_is_refused(void **state)
+{
+	struct rs_record record;
+
+	start();
+	assert_false(rs_ring_take(&reader, RS_SHM_RING_SIZE, &record));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(old_payload_never_passes_for_a_record),
+		cmocka_unit_test(ring_grows_for_a_reader_that_falls_behind_and_loses_nothing),
+		cmocka_unit_test(record_that_runs_past_the_end_is_refused),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
