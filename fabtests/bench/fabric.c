@@ -3,7 +3,6 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
-#include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <stdbool.h>
@@ -12,8 +11,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "domain.h"
 #include "measure.h"
 
+#define ROOM (4 << 20)
 #define FURTHER_PEERS 8
 
 enum {
@@ -27,57 +28,11 @@ struct card {
 	uint64_t base, key;
 };
 
-static struct fid_fabric *fabric;
-static struct fid_domain *domain;
-static struct fid_av *av;
-static struct fid_cq *cq;
 static struct fid_ep *ep;
 static struct fid_mr *region;
 static fi_addr_t peer;
 static struct card theirs;
 static struct fi_context2 contexts[RS_WINDOW];
-static long outstanding;
-
-static void require(ssize_t status, const char *call)
-{
-	if (status < 0)
-		errx(1, "%s: %s", call, fi_strerror((int)-status));
-}
-
-#define REQUIRE(call) require(call, #call)
-
-static void progress(void)
-{
-	struct fi_cq_entry entries[RS_WINDOW];
-	ssize_t count = fi_cq_read(cq, entries, RS_WINDOW);
-
-	if (count > 0) {
-		outstanding -= count;
-	} else if (count == -FI_EAVAIL) {
-		struct fi_cq_err_entry error = { 0 };
-
-		REQUIRE(fi_cq_readerr(cq, &error, 0));
-		errx(1, "an operation failed: %s", fi_strerror(error.err));
-	} else if (count != -FI_EAGAIN) {
-		require(count, "fi_cq_read");
-	}
-}
-
-/* Makes a call that will give @completions entries, as often as it takes. */
-#define POST(completions, call)                         \
-	do {                                            \
-		ssize_t status;                         \
-		while ((status = (call)) == -FI_EAGAIN) \
-			progress();                     \
-		require(status, #call);                 \
-		outstanding += (completions);           \
-	} while (0)
-
-static void drain(void)
-{
-	while (outstanding)
-		progress();
-}
 
 static void post_receive(void *buffer, size_t size, uint64_t tag, int slot)
 {
@@ -145,7 +100,7 @@ static double stream(size_t size, uint64_t count)
 static void post_put(size_t size, int slot)
 {
 	struct iovec local = { rs_measure.out, size };
-	struct fi_rma_iov remote = { theirs.base + RS_LARGEST, size, theirs.key };
+	struct fi_rma_iov remote = { theirs.base + ROOM, size, theirs.key };
 	struct fi_msg_rma message = { .msg_iov = &local,
 				      .iov_count = 1,
 				      .addr = peer,
@@ -193,9 +148,8 @@ static double fetch_add(size_t size, uint64_t count)
 	double start = rs_measure_now();
 
 	while (!rs_measure.rank && count--) {
-		POST(1, fi_fetch_atomic(ep, &one, 1, NULL, &before, NULL, peer,
-					theirs.base + RS_LARGEST, theirs.key, FI_UINT64, FI_SUM,
-					contexts));
+		POST(1, fi_fetch_atomic(ep, &one, 1, NULL, &before, NULL, peer, theirs.base + ROOM,
+					theirs.key, FI_UINT64, FI_SUM, contexts));
 		drain();
 		if (before != expected++)
 			errx(1, "fetch-and-add returned a wrong count");
@@ -215,54 +169,6 @@ static const struct rs_column columns[] = {
 	{ 0 },
 };
 
-/* Asking for `tcp` also yields `tcp;ofi_rxm`, so the name must match in full. */
-static struct fi_info *find_provider(const char *provider, uint64_t caps)
-{
-	struct fi_info *hints = fi_allocinfo(), *list, *found = NULL;
-
-	if (!hints)
-		err(1, "fi_allocinfo");
-	hints->caps = caps;
-	hints->mode = FI_CONTEXT | FI_CONTEXT2;
-	hints->ep_attr->type = FI_EP_RDM;
-	hints->domain_attr->threading = FI_THREAD_DOMAIN;
-	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
-	hints->fabric_attr->prov_name = strdup(provider);
-	REQUIRE(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &list));
-	for (struct fi_info *info = list; info && !found; info = info->next) {
-		if (!strcmp(info->fabric_attr->prov_name, provider))
-			found = fi_dupinfo(info);
-	}
-	if (!found)
-		errx(1, "%s itself does not offer what these columns need", provider);
-	fi_freeinfo(list);
-	fi_freeinfo(hints);
-	return found;
-}
-
-static struct fid_ep *add_endpoint(struct fi_info *info)
-{
-	struct fid_ep *added;
-
-	REQUIRE(fi_endpoint(domain, info, &added, NULL));
-	REQUIRE(fi_ep_bind(added, &cq->fid, FI_TRANSMIT | FI_RECV));
-	REQUIRE(fi_ep_bind(added, &av->fid, 0));
-	REQUIRE(fi_enable(added));
-	return added;
-}
-
-static void open_endpoint(struct fi_info *info)
-{
-	struct fi_cq_attr cq_attr = { .format = FI_CQ_FORMAT_CONTEXT };
-	struct fi_av_attr av_attr = { .type = FI_AV_TABLE };
-
-	REQUIRE(fi_fabric(info->fabric_attr, &fabric, NULL));
-	REQUIRE(fi_domain(fabric, info, &domain, NULL));
-	REQUIRE(fi_cq_open(domain, &cq_attr, &cq, NULL));
-	REQUIRE(fi_av_open(domain, &av_attr, &av, NULL));
-	ep = add_endpoint(info);
-}
-
 /* The other rank's card arrives on descriptor 3, and ours leaves on 4. */
 static void meet_peer(const struct fi_info *info, uint64_t caps)
 {
@@ -271,7 +177,7 @@ static void meet_peer(const struct fi_info *info, uint64_t caps)
 
 	REQUIRE(fi_getname(&ep->fid, mine.name, &length));
 	if (caps & (FI_RMA | FI_ATOMIC)) {
-		REQUIRE(fi_mr_reg(domain, rs_measure.out, 2 * RS_LARGEST,
+		REQUIRE(fi_mr_reg(domain, rs_measure.out, 2 * ROOM,
 				  FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 1, 0, &region, NULL));
 		mine.key = fi_mr_key(region);
 		if (info->domain_attr->mr_mode & FI_MR_VIRT_ADDR)
@@ -331,10 +237,7 @@ static void close_endpoint(void)
 	REQUIRE(fi_close(&ep->fid));
 	if (region)
 		REQUIRE(fi_close(&region->fid));
-	REQUIRE(fi_close(&av->fid));
-	REQUIRE(fi_close(&cq->fid));
-	REQUIRE(fi_close(&domain->fid));
-	REQUIRE(fi_close(&fabric->fid));
+	close_domain();
 }
 
 int main(int argc, char **argv)
@@ -348,15 +251,19 @@ int main(int argc, char **argv)
 		     argv[0]);
 	pinned = !strcmp(argv[4], "pinned");
 	for (int i = 4 + pinned; i < argc; i++)
-		caps |= rs_measure_find(columns, argv[i])->caps;
-	rs_measure_start(strcmp(argv[1], "0") != 0, agree);
+		caps |= rs_measure_find(columns, argv[i]).caps;
+	rs_measure_start(strcmp(argv[1], "0") != 0, ROOM, agree);
 	info = find_provider(argv[2], caps);
-	open_endpoint(info);
+	open_domain(info);
+	ep = add_endpoint(info);
 	meet_peer(info, caps);
 	if (pinned)
 		measure_pinned(info);
-	for (int i = 4 + pinned; i < argc; i++)
-		rs_measure_column(rs_measure_find(columns, argv[i]), strtod(argv[3], NULL));
+	for (int i = 4 + pinned; i < argc; i++) {
+		struct rs_column column = rs_measure_find(columns, argv[i]);
+
+		rs_measure_column(&column, strtod(argv[3], NULL));
+	}
 	close_endpoint();
 	fi_freeinfo(info);
 	return 0;

@@ -6,16 +6,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
+
+#define PAGE 4096
 
 struct rs_measure rs_measure;
 
-static void pin(int rank)
+void rs_measure_pin(int rank)
 {
-	cpu_set_t allowed, chosen;
+	/* Kept from the first call, because a later thread inherits what that one chose. */
+	static cpu_set_t allowed;
+	cpu_set_t chosen;
 	int seen = 0;
 
-	if (sched_getaffinity(0, sizeof(allowed), &allowed))
+	if (!CPU_COUNT(&allowed) && sched_getaffinity(0, sizeof(allowed), &allowed))
 		err(1, "sched_getaffinity");
 	if (CPU_COUNT(&allowed) < 2)
 		errx(1, "the benchmark needs two cores");
@@ -28,24 +33,32 @@ static void pin(int rank)
 		err(1, "sched_setaffinity");
 }
 
-void rs_measure_start(int rank, uint64_t (*agree)(uint64_t value))
+void rs_measure_start(int rank, size_t room, uint64_t (*agree)(uint64_t value))
 {
-	pin(rank);
+	rs_measure_pin(rank);
 	rs_measure.rank = rank;
 	rs_measure.agree = agree;
-	rs_measure.out = aligned_alloc(4096, 2 * RS_LARGEST);
+	room = (room + PAGE - 1) / PAGE * PAGE;
+	rs_measure.out = aligned_alloc(PAGE, 2 * room);
 	if (!rs_measure.out)
 		err(1, "aligned_alloc");
-	rs_measure.in = rs_measure.out + RS_LARGEST;
-	for (size_t i = 0; i < RS_LARGEST; i++)
-		rs_measure.out[i] = (char)(1 + i % 251);
+	rs_measure.in = rs_measure.out + room;
 }
 
-const struct rs_column *rs_measure_find(const struct rs_column *columns, const char *name)
+struct rs_column rs_measure_find(const struct rs_column *columns, const char *name)
 {
+	size_t length = strcspn(name, ":");
+
 	for (; columns->name; columns++) {
-		if (!strcmp(columns->name, name))
-			return columns;
+		struct rs_column found = *columns;
+
+		if (strlen(found.name) != length || strncmp(found.name, name, length) != 0)
+			continue;
+		found.name = name;
+		if (name[length])
+			found.size = columns->size ? 0 : strtoul(name + length + 1, NULL, 10);
+		if (found.size)
+			return found;
 	}
 	errx(1, "there is no column '%s'", name);
 }
@@ -56,6 +69,18 @@ double rs_measure_now(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static void reset_buffers(size_t size)
+{
+	size_t done;
+
+	for (done = 0; done < size && done < RS_PERIOD; done++)
+		rs_measure.out[done] = (char)(1 + done);
+	for (; done < size; done *= 2)
+		memcpy(rs_measure.out + done, rs_measure.out, MIN(done, size - done));
+	memset(rs_measure.in, 0, size);
+	rs_measure.offset = 0;
 }
 
 /* Runs ever more steps, until they fill a fifth of @seconds. Returns how many would fill it all. */
@@ -83,6 +108,8 @@ static double in_unit(const struct rs_column *column, double seconds_each)
 		return seconds_each * 1e6;
 	if (column->unit == RS_MILLIONS_A_SECOND)
 		return 1e-6 / seconds_each;
+	if (column->unit == RS_PERCENT)
+		return seconds_each * 100;
 	return (double)column->size / 1e9 / seconds_each;
 }
 
@@ -91,13 +118,14 @@ void rs_measure_column(const struct rs_column *column, double seconds)
 	uint64_t count;
 	double transfers, took;
 
-	memset(rs_measure.in, 0, column->size);
+	reset_buffers(column->size + column->spare);
 	rs_measure.agree(0);
 	count = warm_up(column, seconds);
 	took = column->run(column->size, count);
 	rs_measure.agree(0);
 	if (rs_measure.rank == column->receiver &&
-	    memcmp(rs_measure.in, rs_measure.out, column->size) != 0)
+	    memcmp(rs_measure.in + rs_measure.offset, rs_measure.out + rs_measure.offset,
+		   column->size) != 0)
 		errx(1, "%s: the data arrived damaged", column->name);
 	if (rs_measure.rank)
 		return;

@@ -6,12 +6,15 @@
 #include <stdint.h>
 
 #define RS_WINDOW 64
-#define RS_LARGEST (4 << 20)
+/* The pattern in rs_measure.out repeats after so many bytes. */
+#define RS_PERIOD 251
 
 enum rs_unit {
 	RS_MICROSECONDS,
 	RS_MILLIONS_A_SECOND,
 	RS_GIGABYTES_A_SECOND,
+	/* @run returns the sum of its steps' shares, in place of seconds. */
+	RS_PERCENT,
 };
 
 struct rs_column {
@@ -26,23 +29,33 @@ struct rs_column {
 	int receiver;
 	/* The libfabric capabilities that it needs. */
 	uint64_t caps;
+	/* The bytes of each buffer that it uses beyond @size. */
+	size_t spare;
 };
 
 struct rs_measure {
 	int rank;
-	/* RS_LARGEST bytes each, in one allocation. @out holds the same pattern on both ranks. */
+	/* In one allocation, @out first. A column finds the same pattern there on both ranks. */
 	char *out, *in;
+	/* Where in the buffers a column's last transfer lay. */
+	size_t offset;
 	/* A barrier that returns rank 0's @value on both ranks. */
 	uint64_t (*agree)(uint64_t value);
 };
 
 extern struct rs_measure rs_measure;
 
-/* Pins the caller to a core by its rank, and makes the buffers. */
-void rs_measure_start(int rank, uint64_t (*agree)(uint64_t value));
+/* Pins the calling thread to the first or second of the cores that it may use. */
+void rs_measure_pin(int rank);
 
-/* Finds @name in a table that ends with an empty column, or exits. */
-const struct rs_column *rs_measure_find(const struct rs_column *columns, const char *name);
+/* Pins the caller, and makes buffers of at least @room bytes each. */
+void rs_measure_start(int rank, size_t room, uint64_t (*agree)(uint64_t value));
+
+/*
+ * Finds @name in a table that ends with an empty column, or exits. A column that has no size
+ * there is named with one: "NAME:BYTES".
+ */
+struct rs_column rs_measure_find(const struct rs_column *columns, const char *name);
 
 /* Warms up, measures for about @seconds, and prints "result NAME VALUE BYTES-MOVED" on rank 0. */
 void rs_measure_column(const struct rs_column *column, double seconds);

@@ -1,12 +1,21 @@
-/* mpi.c: latency, rate, bandwidth and deep matching between two MPI ranks. */
+/* mpi.c: latency, rate, bandwidth, deep matching and overlap between two MPI ranks. */
 #include <err.h>
 #include <mpi.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "measure.h"
 
 #define DEPTH 8192
 #define SIGNAL_TAG DEPTH
+#define LINE 64
+/* Both ranks' buffers together are several times any cache. */
+#define COLD_BYTES (128 << 20)
+/* Two odd offsets that hold the same part of the pattern, and lie differently in a line. */
+#define ODD_IN 3
+#define ODD_OUT (ODD_IN + 2 * RS_PERIOD)
 
 static uint64_t agree(uint64_t value)
 {
@@ -15,26 +24,117 @@ static uint64_t agree(uint64_t value)
 	return value;
 }
 
+static void give(const char *out, size_t size, int tag)
+{
+	MPI_Send(out, size, MPI_BYTE, !rs_measure.rank, tag, MPI_COMM_WORLD);
+}
+
+static void take(char *in, size_t size, int tag)
+{
+	MPI_Recv(in, size, MPI_BYTE, !rs_measure.rank, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 /* Rank 0 waits until rank 1 has come this far. */
 static void await_receiver(void)
 {
 	if (rs_measure.rank)
-		MPI_Send(NULL, 0, MPI_BYTE, 0, SIGNAL_TAG, MPI_COMM_WORLD);
+		give(NULL, 0, SIGNAL_TAG);
 	else
-		MPI_Recv(NULL, 0, MPI_BYTE, 1, SIGNAL_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		take(NULL, 0, SIGNAL_TAG);
+}
+
+static double bounce(const char *out, char *in, size_t size, uint64_t count)
+{
+	double start = rs_measure_now();
+
+	while (count--) {
+		if (!rs_measure.rank)
+			give(out, size, 0);
+		take(in, size, 0);
+		if (rs_measure.rank)
+			give(out, size, 0);
+	}
+	return rs_measure_now() - start;
 }
 
 static double ping_pong(size_t size, uint64_t count)
 {
-	int peer = !rs_measure.rank;
+	return bounce(rs_measure.out, rs_measure.in, size, count);
+}
+
+static double unaligned(size_t size, uint64_t count)
+{
+	rs_measure.offset = ODD_IN;
+	return bounce(rs_measure.out + ODD_OUT, rs_measure.in + ODD_IN, size, count);
+}
+
+/* A prime stride visits every slot before it repeats one, and is too long for a prefetcher. */
+static double cold(size_t size, uint64_t count)
+{
+	size_t slot = roundup(size, LINE), slots = 1 + COLD_BYTES / slot;
 	double start = rs_measure_now();
 
 	while (count--) {
-		if (peer)
-			MPI_Send(rs_measure.out, size, MPI_BYTE, peer, 0, MPI_COMM_WORLD);
-		MPI_Recv(rs_measure.in, size, MPI_BYTE, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-		if (!peer)
-			MPI_Send(rs_measure.out, size, MPI_BYTE, peer, 0, MPI_COMM_WORLD);
+		size_t at = (rs_measure.offset / slot + 15485863) % slots * slot;
+
+		if (!rs_measure.rank)
+			give(rs_measure.out + at, size, 0);
+		take(rs_measure.in + at, size, 0);
+		if (rs_measure.rank)
+			give(rs_measure.out + at, size, 0);
+		rs_measure.offset = at;
+	}
+	return rs_measure_now() - start;
+}
+
+/* Writing every byte before its send, and reading it after its receive, are timed too. */
+static double fresh(size_t size, uint64_t count)
+{
+	char *in = rs_measure.in;
+	double start = rs_measure_now();
+
+	while (count--) {
+		char value = (char)(1 + count % 100);
+
+		if (!rs_measure.rank)
+			give(memset(rs_measure.out, value, size), size, 0);
+		take(in, size, 0);
+		if (in[0] != value || memcmp(in, in + 1, size - 1) != 0)
+			errx(1, "fresh data arrived damaged");
+		if (rs_measure.rank)
+			give(memset(rs_measure.out, value, size), size, 0);
+	}
+	return rs_measure_now() - start;
+}
+
+static double both_ways(size_t size, uint64_t count)
+{
+	int peer = !rs_measure.rank;
+	double start = rs_measure_now();
+
+	while (count--)
+		MPI_Sendrecv(rs_measure.out, size, MPI_BYTE, peer, 0, rs_measure.in, size, MPI_BYTE,
+			     peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+	return rs_measure_now() - start;
+}
+
+/* An empty message follows each one, and the receive is posted only when that has come. */
+static double early(size_t size, uint64_t count)
+{
+	double start = rs_measure_now();
+
+	for (uint64_t turn = 0; turn < 2 * count; turn++) {
+		MPI_Request request;
+
+		if ((int)(turn % 2) == rs_measure.rank) {
+			MPI_Isend(rs_measure.out, size, MPI_BYTE, !rs_measure.rank, 0,
+				  MPI_COMM_WORLD, &request);
+			give(NULL, 0, SIGNAL_TAG);
+			MPI_Wait(&request, MPI_STATUS_IGNORE);
+		} else {
+			take(NULL, 0, SIGNAL_TAG);
+			take(rs_measure.in, size, 0);
+		}
 	}
 	return rs_measure_now() - start;
 }
@@ -76,12 +176,47 @@ static double deep(size_t size, uint64_t count)
 		if (rs_measure.rank)
 			MPI_Waitall(DEPTH, requests, MPI_STATUSES_IGNORE);
 		for (int tag = DEPTH - 1; !rs_measure.rank && tag >= 0; tag--)
-			MPI_Send(rs_measure.out + tag * size, size, MPI_BYTE, 1, tag,
-				 MPI_COMM_WORLD);
+			give(rs_measure.out + tag * size, size, tag);
 		await_receiver();
 		took += rs_measure_now() - start;
 	}
 	return took;
+}
+
+/* Rank 0 sleeps for @nap between posting and waiting. Adds to @slept what that really took. */
+static double receive_asleep(size_t size, double nap, double *slept)
+{
+	MPI_Request request;
+	double start;
+
+	MPI_Barrier(MPI_COMM_WORLD);
+	start = rs_measure_now();
+	if (rs_measure.rank) {
+		give(rs_measure.out, size, 0);
+		return 0;
+	}
+	MPI_Irecv(rs_measure.in, size, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+	if (nap > 0) {
+		*slept -= rs_measure_now();
+		usleep((useconds_t)(nap * 1e6));
+		*slept += rs_measure_now();
+	}
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
+	return rs_measure_now() - start;
+}
+
+/* As IMB-NBC defines it: the time saved, as a share of the shorter of the transfer and the wait. */
+static double overlap(size_t size, uint64_t count)
+{
+	double plain = 0, slept = 0, together = 0;
+
+	for (uint64_t i = 0; i < count; i++)
+		plain += receive_asleep(size, 0, NULL);
+	for (uint64_t i = 0; i < count; i++)
+		together += receive_asleep(size, plain / (double)count, &slept);
+	if (rs_measure.rank)
+		return 0;
+	return (double)count * MAX(0, MIN(1, (plain + slept - together) / MIN(plain, slept)));
 }
 
 static const struct rs_column columns[] = {
@@ -92,12 +227,22 @@ static const struct rs_column columns[] = {
 	{ "rate8", stream, 8, RS_WINDOW, RS_MILLIONS_A_SECOND, .receiver = 1 },
 	{ "bw64k", stream, 64 << 10, RS_WINDOW, RS_GIGABYTES_A_SECOND, .receiver = 1 },
 	{ "bw1m", stream, 1 << 20, RS_WINDOW, RS_GIGABYTES_A_SECOND, .receiver = 1 },
-	{ "deep", deep, 8, DEPTH, RS_MICROSECONDS, .receiver = 1 },
+	{ "deep", deep, 8, DEPTH, RS_MICROSECONDS, .receiver = 1, .spare = 8 * DEPTH },
+	{ "lat", ping_pong, 0, 2, RS_MICROSECONDS, .receiver = 1 },
+	{ "bw", stream, 0, RS_WINDOW, RS_GIGABYTES_A_SECOND, .receiver = 1 },
+	{ "cold", cold, 0, 2, RS_MICROSECONDS, .receiver = 1, .spare = COLD_BYTES },
+	{ "unaligned", unaligned, 0, 2, RS_MICROSECONDS, .receiver = 1, .spare = ODD_OUT },
+	{ "fresh", fresh, 0, 2, RS_MICROSECONDS, .receiver = 1 },
+	{ "both", both_ways, 0, 1, RS_MICROSECONDS, .receiver = 1 },
+	{ "early", early, 0, 2, RS_MICROSECONDS, .receiver = 1 },
+	{ "overlap", overlap, 0, 1, RS_PERCENT, .receiver = 0 },
 	{ 0 },
 };
 
 int main(int argc, char **argv)
 {
+	struct rs_column column;
+	size_t room = 0;
 	int rank, size;
 
 	MPI_Init(&argc, &argv);
@@ -105,9 +250,15 @@ int main(int argc, char **argv)
 	MPI_Comm_size(MPI_COMM_WORLD, &size);
 	if (argc < 3 || size != 2)
 		errx(2, "usage: mpirun -n 2 %s SECONDS COLUMN...", argv[0]);
-	rs_measure_start(rank, agree);
-	for (int i = 2; i < argc; i++)
-		rs_measure_column(rs_measure_find(columns, argv[i]), strtod(argv[1], NULL));
+	for (int i = 2; i < argc; i++) {
+		column = rs_measure_find(columns, argv[i]);
+		room = MAX(room, column.size + column.spare);
+	}
+	rs_measure_start(rank, room, agree);
+	for (int i = 2; i < argc; i++) {
+		column = rs_measure_find(columns, argv[i]);
+		rs_measure_column(&column, strtod(argv[1], NULL));
+	}
 	MPI_Finalize();
 	return 0;
 }
