@@ -376,7 +376,6 @@ static void pins_are_destinations_with_or_without_a_source(void **state)
 	assert_memory_equal(&pins->items[0].source, &wanted[0], sizeof(wanted[0]));
 	assert_memory_equal(&pins->items[0].destination, &wanted[1], sizeof(wanted[1]));
 	assert_memory_equal(&pins->items[1].destination, &wanted[2], sizeof(wanted[2]));
-	assert_true(pins->items[0].by_gid && !pins->items[1].by_gid);
 	/* As sysfs and ibv_devinfo write it. */
 	accepted("PATHS", "GID: 0000:0000:0000:0000:0000:ffff:0a00:0001");
 	assert_memory_equal(&pins->items[0].destination, &wanted[0], sizeof(wanted[0]));

@@ -383,7 +383,7 @@ const struct rs_value_type rs_type_marks = {
 };
 
 /* A RoCE GID is its interface's IP address, in the form that an rs_ip has. */
-static bool parse_pin_end(char *text, struct rs_subnet *subnet, bool *by_gid)
+static bool parse_pin_end(char *text, struct rs_subnet *subnet)
 {
 	char *colon = strchr(text, ':');
 
@@ -393,7 +393,6 @@ static bool parse_pin_end(char *text, struct rs_subnet *subnet, bool *by_gid)
 		memcpy(kind, text, rs_min((size_t)(colon - text), sizeof(kind) - 1));
 		if (is_one_of(rs_parse_trim(kind), "ip|gid"))
 			text = colon + 1;
-		*by_gid |= is_one_of(rs_parse_trim(kind), "gid");
 	}
 	return rs_subnet_parse(rs_parse_trim(text), subnet);
 }
@@ -414,8 +413,8 @@ static bool parse_pins(char *text, void *value, const char **why)
 			return false;
 		}
 		pin->has_source = item;
-		if ((item && !parse_pin_end(first, &pin->source, &pin->by_gid)) ||
-		    !parse_pin_end(item ? item : first, &pin->destination, &pin->by_gid)) {
+		if ((item && !parse_pin_end(first, &pin->source)) ||
+		    !parse_pin_end(item ? item : first, &pin->destination)) {
 			*why = "an address or subnet is malformed";
 			return false;
 		}

@@ -33,7 +33,6 @@ struct rs_port_range {
 /* One item of FI_RIPSTOP_PATHS. An address is a subnet of one. */
 struct rs_pin {
 	bool has_source;
-	bool by_gid; /* an end was written gid:GID */
 	struct rs_subnet source, destination;
 };
 
