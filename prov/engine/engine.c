@@ -135,6 +135,7 @@ int rs_engine_open(struct rs_engine *engine, const struct rs_settings *settings,
 	rs_status_open(&engine->status, &engine->site, &engine->poller, &status_ops);
 	engine->site.observe = observe;
 	rs_lock_init(&engine->lock, serial_callers);
+	rs_absence_init(&engine->absence, &engine->poller, &engine->keeper);
 	error = rs_keeper_start(engine);
 	if (!error)
 		return 0;

@@ -4,6 +4,7 @@
 
 #include "base/poller.h"
 #include "channel/hub.h"
+#include "engine/absence.h"
 #include "engine/keeper.h"
 #include "engine/lock.h"
 #include "status/status.h"
@@ -22,6 +23,7 @@ struct rs_engine {
 	struct rs_poller poller;
 	struct rs_site site;
 	struct rs_keeper keeper;
+	struct rs_absence absence;
 	struct rs_registry *registry;
 	struct rs_watch registry_watch;
 	struct rs_verbs_shared *verbs; /* NULL until there is an RDMA device */
@@ -59,6 +61,13 @@ RS_INLINE void rs_engine_leave(struct rs_engine *engine)
 {
 	rs_engine_settle(engine);
 	rs_lock_leave(&engine->lock);
+}
+
+/* Under the lock: the caller has posted an operation on @length bytes. */
+RS_INLINE void rs_engine_note_post(struct rs_engine *engine, size_t length)
+{
+	if (rs_unlikely(length >= RS_LONG_TRANSFER))
+		rs_absence_note_post(&engine->absence);
 }
 
 /* Under the lock: runs the descriptors and the timers. Returns whether a descriptor was ready. */

@@ -6,13 +6,17 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "engine/engine.h"
 
-/* The caller is away once a whole period has passed with no poll. */
-#define WATCH_PERIOD (2 * RS_MILLISECOND)
+#define SHORTEST_PERIOD (2 * RS_MILLISECOND)
+#define LONGEST_PERIOD (16 * RS_MILLISECOND)
+/* Watching may take one part in so many of a core, as measured over so many periods. */
+#define WATCH_SHARE 150
+#define PERIODS_PER_MEASURE 16
 /* In a stream of events, going on is cheaper than sleeping between them. */
 #define LINGER_TIME (30 * RS_MICROSECOND)
 /* Beside a sleeper, a thread that polls this often in a period does the keeper's work for it. */
@@ -24,8 +28,8 @@ static void ring(struct rs_keeper *keeper)
 	eventfd_write(keeper->bell, 1);
 }
 
-/* Sleeps until the bell rings, or @fd is readable if it is not -1. */
-static void doze(struct rs_keeper *keeper, int fd, uint64_t time)
+/* Sleeps until the bell rings or @fd is readable. Returns whether it is. */
+static bool doze(struct rs_keeper *keeper, int fd, uint64_t time)
 {
 	struct pollfd fds[] = { { keeper->bell, POLLIN, 0 }, { fd, POLLIN, 0 } };
 	struct timespec timeout = { (time_t)(time / RS_SECOND), (long)(time % RS_SECOND) };
@@ -34,6 +38,7 @@ static void doze(struct rs_keeper *keeper, int fd, uint64_t time)
 	if (ppoll(fds, rs_count_of(fds), time == RS_NEVER ? NULL : &timeout, NULL) > 0 &&
 	    fds[0].revents)
 		eventfd_read(keeper->bell, &count);
+	return fds[1].revents;
 }
 
 static unsigned int polls_of(struct rs_engine *engine)
@@ -83,7 +88,7 @@ static void serve(struct rs_engine *engine)
 			atomic_store(&keeper->serving, false);
 			break;
 		}
-		if (engine->site.agenda.now - counted_at > WATCH_PERIOD) {
+		if (engine->site.agenda.now - counted_at > keeper->period) {
 			counted_at = engine->site.agenda.now;
 			polls = polls_of(engine);
 		}
@@ -117,29 +122,65 @@ static bool is_in_one_call(struct rs_engine *engine, unsigned int *periods)
 	return *periods % BUSY_PERIODS;
 }
 
+/* Returns whether it was called before the period was over. */
+static bool wait_a_period(struct rs_keeper *keeper)
+{
+	uint64_t now = rs_clock_now(), until = now + keeper->period, count;
+
+	for (; now < until && !atomic_load(&keeper->summoned); now = rs_clock_now()) {
+		if (doze(keeper, keeper->alarm, until - now) &&
+		    read(keeper->alarm, &count, sizeof(count)) > 0)
+			return true;
+	}
+	return atomic_load(&keeper->summoned);
+}
+
+static uint64_t time_used(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * RS_SECOND + (uint64_t)used.tv_nsec;
+}
+
+/* What a wake-up costs differs a hundredfold between machines. @quiet periods came in a row. */
+static void adapt_period(struct rs_keeper *keeper, unsigned int quiet, uint64_t *used)
+{
+	uint64_t before = *used;
+
+	if (quiet % PERIODS_PER_MEASURE != 1)
+		return;
+	*used = time_used();
+	if (quiet > 1)
+		keeper->period = rs_min(rs_max((*used - before) / PERIODS_PER_MEASURE * WATCH_SHARE,
+					       SHORTEST_PERIOD),
+					LONGEST_PERIOD);
+}
+
 static void *keep(void *argument)
 {
 	struct rs_engine *engine = argument;
 	struct rs_keeper *keeper = &engine->keeper;
-	unsigned int busy_periods = 0;
+	unsigned int busy_periods = 0, quiet = 0;
+	uint64_t used = 0;
 
 	pthread_setname_np(pthread_self(), "ripstop-keeper");
 	widen_affinity();
 	while (!atomic_load(&keeper->stopping)) {
 		unsigned int polls = polls_of(engine);
-		uint64_t until = rs_clock_now() + WATCH_PERIOD;
+		bool called = wait_a_period(keeper);
 
-		for (uint64_t now = until - WATCH_PERIOD;
-		     now < until && !atomic_load(&keeper->summoned); now = rs_clock_now())
-			doze(keeper, -1, until - now);
 		if (polls != polls_of(engine))
 			busy_periods = 0;
 		/* A caller that is inside a long call, or was descheduled there, is not away. */
-		if (atomic_load(&keeper->summoned) ||
-		    (polls == polls_of(engine) && !is_in_one_call(engine, &busy_periods)))
+		if (called ||
+		    (polls == polls_of(engine) && !is_in_one_call(engine, &busy_periods))) {
 			serve(engine);
-		else
+			quiet = 0;
+		} else {
 			atomic_store_explicit(&engine->due, true, memory_order_relaxed);
+			adapt_period(keeper, ++quiet, &used);
+		}
 	}
 	return NULL;
 }
@@ -150,20 +191,28 @@ int rs_keeper_start(struct rs_engine *engine)
 	sigset_t all, before;
 	int error;
 
-	*keeper = (struct rs_keeper){ .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
+	*keeper = (struct rs_keeper){ .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+				      .period = SHORTEST_PERIOD };
 	if (keeper->bell < 0)
 		return -errno;
+	keeper->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (keeper->alarm < 0) {
+		error = errno;
+		goto close_bell;
+	}
 	/* The program's signals are for its own threads. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	error = pthread_create(&keeper->thread, NULL, keep, engine);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (error) {
-		rs_log_user("cannot start the background thread: %s; raise ulimit -u, ulimit -v or "
-			    "the job's limit on tasks",
-			    strerror(error));
-		close(keeper->bell);
-	}
+	if (!error)
+		return 0;
+	rs_log_user("cannot start the background thread: %s; raise ulimit -u, ulimit -v or "
+		    "the job's limit on tasks",
+		    strerror(error));
+	close(keeper->alarm);
+close_bell:
+	close(keeper->bell);
 	return -error;
 }
 
@@ -172,6 +221,7 @@ void rs_keeper_stop(struct rs_keeper *keeper)
 	atomic_store(&keeper->stopping, true);
 	rs_keeper_summon(keeper);
 	pthread_join(keeper->thread, NULL);
+	close(keeper->alarm);
 	close(keeper->bell);
 }
 
@@ -186,4 +236,11 @@ void rs_keeper_summon(struct rs_keeper *keeper)
 {
 	atomic_store(&keeper->summoned, true);
 	ring(keeper);
+}
+
+void rs_keeper_set_alarm(struct rs_keeper *keeper, uint64_t delay)
+{
+	const struct itimerspec time = { .it_value.tv_nsec = (long)delay };
+
+	timerfd_settime(keeper->alarm, 0, &time, NULL);
 }

@@ -171,6 +171,7 @@ RS_INLINE ssize_t receive_plain(struct fid_ep *ep, uint64_t family, void *buffer
 	rs_engine_enter(engine);
 	error = rs_receiver_post_plain(handle->receiver, buffer, length, address, tag, ignore,
 				       context, handle->receive_defaults | (family & FI_TAGGED));
+	rs_engine_note_post(engine, length);
 	rs_engine_leave(engine);
 	return error;
 }

@@ -95,6 +95,7 @@ int rs_transmit_post(struct rs_handle *handle, struct rs_request *request, uint6
 			&(struct rs_action){ RS_ACTION_TRANSMIT, context, .transmit = *request });
 	else
 		error = rs_sender_post(&context->sender, request);
+	rs_engine_note_post(handle->engine, request->payload.length + request->result.length);
 	rs_engine_leave(handle->engine);
 	return error;
 }
@@ -112,6 +113,7 @@ int rs_receive_post(struct rs_handle *handle, struct rs_receive_request *request
 			&(struct rs_action){ RS_ACTION_RECEIVE, context, .receive = *request });
 	else
 		error = rs_receiver_post(context->receiver, request);
+	rs_engine_note_post(handle->engine, request->buffer.length);
 	rs_engine_leave(handle->engine);
 	return error;
 }
