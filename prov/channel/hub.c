@@ -137,11 +137,11 @@ static uint8_t number_device(const struct rs_site *site, size_t index)
 }
 
 /* The source of a default route is the likeliest to be reached, so room is kept for it. */
-static size_t count_routed(const struct rs_hub *hub, size_t first)
+static size_t count_routed(const struct rs_hub *hub)
 {
 	size_t count = 0;
 
-	for (size_t i = first; i < hub->site->local_count; i++)
+	for (size_t i = 0; i < hub->site->local_count; i++)
 		count += hub->site->locals[i].routed && rs_hub_may_use(hub, &hub->site->locals[i]);
 	return count;
 }
@@ -156,15 +156,17 @@ static bool is_routed(const struct rs_hub *hub, const struct rs_ip *ip)
 size_t rs_hub_contacts(const struct rs_hub *hub, struct rs_wire_contact contacts[RS_CONTACT_LIMIT])
 {
 	const struct rs_site *site = hub->site;
-	size_t count = 0;
+	size_t count = 0, routed_left = count_routed(hub);
 
 	for (size_t i = 0; i < site->local_count && count < RS_CONTACT_LIMIT; i++) {
 		const struct rs_local *local = &site->locals[i];
 
+		if (!rs_hub_may_use(hub, local))
+			continue;
+		routed_left -= local->routed;
 		/* Loopback comes last, and from another host it would lead to a stranger. */
 		if ((count && rs_ip_is_loopback(&local->subnet.ip)) ||
-		    !rs_hub_may_use(hub, local) ||
-		    (!local->routed && count + count_routed(hub, i) >= RS_CONTACT_LIMIT))
+		    (!local->routed && count + routed_left >= RS_CONTACT_LIMIT))
 			continue;
 		contacts[count++] = (struct rs_wire_contact){
 			.ip = local->subnet.ip,
