@@ -122,12 +122,23 @@ static bool is_offered(const struct rs_handshake *handshake)
 }
 
 /*
- * Calls that cross: once this end has sent a proof, the peer may have opened on the strength of
- * it. Both ends then rank the two calls alike, and exactly one gives way.
+ * Whether a call to open is for the same channel as this end's own. Once this end has sent a proof,
+ * the peer may have opened on the strength of it. Only an end that calls by a secret name is sure
+ * to see that the two calls cross, so any other pair of calls makes two channels.
  */
+static bool crosses(const struct rs_channel *channel, const struct rs_wire_hello *hello)
+{
+	/* Both ends have it, even if there was no memory for its first path. */
+	if (channel->purpose == RS_PURPOSE_JOIN)
+		return false;
+	return !channel->proved ||
+	       (channel->purpose == RS_PURPOSE_OPEN && hello->purpose == RS_PURPOSE_OPEN);
+}
+
+/* Both ends rank two calls that cross alike, and exactly one gives way. */
 static bool own_call_wins(const struct rs_channel *channel)
 {
-	return !channel->opened && channel->proved &&
+	return channel->proved &&
 	       memcmp(&channel->hub->identity, &channel->identity, sizeof(channel->identity)) < 0;
 }
 
@@ -164,12 +175,13 @@ static uint8_t judge_opening(const struct rs_handshake *handshake, struct rs_cha
 		return RS_VERDICT_NO_CHANNEL;
 	/* The proof of the call that lost may arrive after the verdict of the one that won. */
 	if (channel &&
-	    (own_call_wins(channel) ||
-	     !memcmp(&channel->yielded, &transcript->hello.channel, sizeof(channel->yielded))))
+	    !memcmp(&channel->yielded, &transcript->hello.channel, sizeof(channel->yielded)))
 		return RS_VERDICT_CROSSED;
 	/* A peer that has a channel may open another, if it knows this end by two names. */
-	if (!channel || channel->opened)
+	if (!channel || !crosses(channel, &transcript->hello))
 		channel = hub->events->make_channel(hub);
+	else if (own_call_wins(channel))
+		return RS_VERDICT_CROSSED;
 	if (!channel)
 		return RS_VERDICT_CROSSED;
 	channel->yielded = channel->id;
@@ -190,6 +202,7 @@ static void welcome(struct rs_handshake *handshake, struct rs_channel *channel,
 		rs_callee_hang_up(handshake);
 		return;
 	}
+	channel->proved = true;
 	rs_channel_introduce(channel, &own);
 	rs_seal_send(path, &handshake->transcript, RS_SEAL_CALLEE, RS_VERDICT_WELCOME, &own);
 	free_handshake(handshake);
