@@ -143,15 +143,15 @@ static double get(size_t size, uint64_t count)
 
 static double fetch_add(size_t size, uint64_t count)
 {
-	static uint64_t expected;
-	uint64_t one = 1, before = 0;
+	uint64_t one = 1, first = 0, before = 0;
 	double start = rs_measure_now();
 
-	while (!rs_measure.rank && count--) {
+	for (uint64_t i = 0; !rs_measure.rank && i < count; i++) {
 		POST(1, fi_fetch_atomic(ep, &one, 1, NULL, &before, NULL, peer, theirs.base + ROOM,
 					theirs.key, FI_UINT64, FI_SUM, contexts));
 		drain();
-		if (before != expected++)
+		first = i ? first : before;
+		if (before != first + i)
 			errx(1, "fetch-and-add returned a wrong count");
 	}
 	return rs_measure_now() - start;
@@ -253,6 +253,7 @@ int main(int argc, char **argv)
 	for (int i = 4 + pinned; i < argc; i++)
 		caps |= rs_measure_find(columns, argv[i]).caps;
 	rs_measure_start(strcmp(argv[1], "0") != 0, ROOM, agree);
+	rs_measure.progress = progress;
 	info = find_provider(argv[2], caps);
 	open_domain(info);
 	ep = add_endpoint(info);

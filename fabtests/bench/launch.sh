@@ -10,7 +10,7 @@ launch() {
 	two:ucx) settings=("UCX_TLS=tcp,self" UCX_NET_DEVICES=data1) ;;
 	*) settings=("FI_PROVIDER=${2/rxm/tcp;ofi_rxm}") ;;
 	esac
-	for name in "${!FI_@}"; do settings+=("$name=${!name}"); done
+	for name in "${!FI_@}" RIPSTOP_BENCH_LINE; do settings+=("$name=${!name}"); done
 	# Programs that were built elsewhere find this MPI's library so.
 	[[ -z ${stack_prefix:-} ]] || settings+=("LD_LIBRARY_PATH=$stack_prefix/lib")
 	if [[ ${mpi:?} == mpich ]]; then confine_mpich "$@"; else confine_open_mpi "$@"; fi

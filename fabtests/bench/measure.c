@@ -2,14 +2,22 @@
 #include "measure.h"
 
 #include <err.h>
+#include <fcntl.h>
+#include <math.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <time.h>
+#include <unistd.h>
 
 #define PAGE 4096
+#define BATCHES 6
+#define ROUND_TRIPS 100
+#define PATIENCE 65536
 
 struct rs_measure rs_measure;
 
@@ -71,6 +79,52 @@ double rs_measure_now(void)
 	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+static atomic_int *map_line(const char *path)
+{
+	int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	void *line = MAP_FAILED;
+
+	if (fd >= 0 && !ftruncate(fd, PAGE))
+		line = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (line == MAP_FAILED)
+		err(1, "%s", path);
+	close(fd);
+	return line;
+}
+
+static void await_turn(atomic_int *turn)
+{
+	unsigned int spins = 0;
+
+	while (atomic_load_explicit(turn, memory_order_acquire) != rs_measure.rank) {
+		if (++spins % PATIENCE == 0 && rs_measure.progress)
+			rs_measure.progress();
+	}
+}
+
+/* The line says whose turn it is. The fastest batch is one that nothing interrupted. */
+double rs_measure_distance(void)
+{
+	const char *path = getenv("RIPSTOP_BENCH_LINE");
+	static atomic_int *turn;
+	double least = INFINITY;
+
+	if (!path)
+		return 0;
+	turn = turn ?: map_line(path);
+	for (int batch = 0; batch < BATCHES; batch++) {
+		double start = rs_measure_now(), took;
+
+		for (int i = 0; i < ROUND_TRIPS; i++) {
+			await_turn(turn);
+			atomic_store_explicit(turn, !rs_measure.rank, memory_order_release);
+		}
+		took = rs_measure_now() - start;
+		least = MIN(least, took);
+	}
+	return least * 1e9 / (2 * ROUND_TRIPS);
+}
+
 static void reset_buffers(size_t size)
 {
 	size_t done;
@@ -116,13 +170,15 @@ static double in_unit(const struct rs_column *column, double seconds_each)
 void rs_measure_column(const struct rs_column *column, double seconds)
 {
 	uint64_t count;
-	double transfers, took;
+	double transfers, took, before, after;
 
 	reset_buffers(column->size + column->spare);
 	rs_measure.agree(0);
+	before = rs_measure_distance();
 	count = warm_up(column, seconds);
 	took = column->run(column->size, count);
 	rs_measure.agree(0);
+	after = rs_measure_distance();
 	if (rs_measure.rank == column->receiver &&
 	    memcmp(rs_measure.in + rs_measure.offset, rs_measure.out + rs_measure.offset,
 		   column->size) != 0)
@@ -130,7 +186,10 @@ void rs_measure_column(const struct rs_column *column, double seconds)
 	if (rs_measure.rank)
 		return;
 	transfers = (double)count * column->transfers;
-	printf("result %s %g %.0f\n", column->name, in_unit(column, took / transfers),
+	printf("result %s %g %.0f", column->name, in_unit(column, took / transfers),
 	       transfers * (double)column->size);
+	if (before > 0)
+		printf(" %.0f %.0f", before, after);
+	putchar('\n');
 	fflush(stdout);
 }

@@ -41,6 +41,8 @@ struct rs_measure {
 	size_t offset;
 	/* A barrier that returns rank 0's @value on both ranks. */
 	uint64_t (*agree)(uint64_t value);
+	/* Lets the library work, if there is one: the other rank may still be in @agree. */
+	void (*progress)(void);
 };
 
 extern struct rs_measure rs_measure;
@@ -57,7 +59,16 @@ void rs_measure_start(int rank, size_t room, uint64_t (*agree)(uint64_t value));
  */
 struct rs_column rs_measure_find(const struct rs_column *columns, const char *name);
 
-/* Warms up, measures for about @seconds, and prints "result NAME VALUE BYTES-MOVED" on rank 0. */
+/*
+ * Both ranks call it. Returns the nanoseconds in which a cache line crosses between their cores,
+ * through the file that RIPSTOP_BENCH_LINE names; or 0 if it names none.
+ */
+double rs_measure_distance(void);
+
+/*
+ * Warms up, measures for about @seconds, and prints "result NAME VALUE BYTES-MOVED" on rank 0. The
+ * distances before and after follow, if they are known.
+ */
 void rs_measure_column(const struct rs_column *column, double seconds);
 
 double rs_measure_now(void);

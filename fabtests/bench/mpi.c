@@ -24,6 +24,13 @@ static uint64_t agree(uint64_t value)
 	return value;
 }
 
+static void progress(void)
+{
+	int found;
+
+	MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+}
+
 static void give(const char *out, size_t size, int tag)
 {
 	MPI_Send(out, size, MPI_BYTE, !rs_measure.rank, tag, MPI_COMM_WORLD);
@@ -196,7 +203,7 @@ static double receive_asleep(size_t size, double nap, double *slept)
 		return 0;
 	}
 	MPI_Irecv(rs_measure.in, size, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
-	if (nap > 0) {
+	if (slept) {
 		*slept -= rs_measure_now();
 		usleep((useconds_t)(nap * 1e6));
 		*slept += rs_measure_now();
@@ -255,6 +262,7 @@ int main(int argc, char **argv)
 		room = MAX(room, column.size + column.spare);
 	}
 	rs_measure_start(rank, room, agree);
+	rs_measure.progress = progress;
 	for (int i = 2; i < argc; i++) {
 		column = rs_measure_find(columns, argv[i]);
 		rs_measure_column(&column, strtod(argv[1], NULL));

@@ -2,8 +2,8 @@
 # parts.sh: says what each part of the benchmark measures, over which transports, and for how long.
 #
 # plan_PART sets `heading`, `columns` and `rows` (see table.awk), and whichever of these differ:
-# `mpi`, the stack; `runner`, from runners.sh; `pace`, the seconds for a column; `turns`, the
-# rounds; and `unit`, if the columns share one.
+# `mpi`, the stack; `runner`, from runners.sh; `pace`, the seconds for a sample; `takes`, the
+# samples of a column in one run; `turns`, the rounds; and `unit`, if the columns share one.
 
 all_parts=(mpi api sweep variants mpich threads overlap hpcc lammps imb)
 
@@ -48,11 +48,11 @@ sweep_sizes() {
 }
 
 plan_mpi() {
-	heading="Under Open MPI" columns=$mpi_columns rows=$open_mpi_rows
+	heading="Under Open MPI" columns=$mpi_columns rows=$open_mpi_rows takes=3
 }
 
 plan_api() {
-	heading="At libfabric's API" runner=api
+	heading="At libfabric's API" runner=api takes=3
 	columns="taglat8=8 B, µs|tagrate8=8 B, M/s|put8=put 8 B, µs|put1m=put 1 MiB, GB/s|\
 get8=get 8 B, µs|get1m=get 1 MiB, GB/s|fadd8=fetch-add, µs"
 	rows="one ripstop=Ripstop|one shm=shm"
@@ -62,7 +62,7 @@ get8=get 8 B, µs|get1m=get 1 MiB, GB/s|fadd8=fetch-add, µs"
 
 plan_sweep() {
 	local size
-	heading="By size" rows=$open_mpi_rows pace=0.008
+	heading="By size" rows=$open_mpi_rows
 	for size in ${sizes:-$(sweep_sizes)}; do add_sized lat "" "$size"; done
 	for size in ${sizes:-$(powers_of_two 256 $((4 << 20)))}; do add_sized bw "" "$size"; done
 }
@@ -78,18 +78,18 @@ print_sweep() {
 plan_variants() {
 	local variant list
 	read -ra list <<<"${sizes:-8 4096 65536 1048576 16777216}"
-	heading="Other ways to send" rows=$open_mpi_rows pace=0.008 unit=µs
+	heading="Other ways to send" rows=$open_mpi_rows turns=3 unit=µs
 	for variant in cold unaligned fresh both early; do
 		add_sized "$variant" "${variant/both/both ways}" "${list[@]}"
 	done
 }
 
 plan_mpich() {
-	heading="Under MPICH" mpi=mpich columns=$mpi_columns rows=$mpich_rows pace=0.03
+	heading="Under MPICH" mpi=mpich columns=$mpi_columns rows=$mpich_rows takes=3 turns=3
 }
 
 plan_threads() {
-	heading="Two threads" runner=threads rows="one ripstop=Ripstop|one shm=shm"
+	heading="Two threads" runner=threads takes=3 rows="one ripstop=Ripstop|one shm=shm"
 	columns="alone=one thread, M/s|together=each of two, M/s|kept=rate kept, %"
 }
 

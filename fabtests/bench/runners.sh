@@ -47,10 +47,11 @@ run_api() {
 	fi
 	[[ $1 == one ]] || far=host2
 	# libfabric's tcp has atomics only under rxm.
-	[[ $2 != tcp ]] || read -ra names <<<"${names[*]/fadd8/}"
+	[[ $2 != tcp ]] || read -ra names <<<"${names[*]//fadd8/}"
 	((${#names[@]})) || return 0
 	lab on "$far" "${program[@]}" 1 "${2/rxm/tcp;ofi_rxm}" "$seconds" "${names[@]}" 3<to1 4>to0 &
 	"${program[@]}" 0 "${2/rxm/tcp;ofi_rxm}" "$seconds" "${names[@]}" 4>to1 3<to0 || status=$?
+	((status == 0)) || kill $!
 	wait $! && return "$status"
 }
 
@@ -73,12 +74,15 @@ perftest() {
 
 # Its means over the whole run are taken, as in measure.c.
 run_perftest() {
-	local name
+	local name before value
 	for name; do
+		before=$(./distance)
 		case $name in
-		taglat8) perftest tag_lat 3e6 | awk -F, '{ print "result taglat8", $4, 0 }' ;;
-		tagrate8) perftest tag_bw 15e6 | awk -F, '{ print "result tagrate8", $8 / 1e6, 0 }' ;;
+		taglat8) value=$(perftest tag_lat 3e6 | cut -d, -f4) ;;
+		tagrate8) value=$(perftest tag_bw 15e6 | awk -F, '{ print $8 / 1e6 }') ;;
+		*) continue ;;
 		esac || return
+		echo "result $name $value 0 $before $(./distance)"
 	done
 }
 
@@ -87,7 +91,9 @@ prepare_threads() {
 }
 
 run_threads() {
-	timeout "$limit" "${with_libfabric[@]}" ./threads "$2" "$seconds" "${@:3}"
+	# It is one process, with no second rank to take turns with.
+	env -u RIPSTOP_BENCH_LINE timeout "$limit" "${with_libfabric[@]}" ./threads "$2" \
+		"$seconds" "${@:3}"
 }
 
 # launch_pinned HOSTS TRANSPORT PROGRAM...: for programs that do not pin themselves.
