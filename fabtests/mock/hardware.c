@@ -112,7 +112,7 @@ void mock_remove(struct mock_device *device)
 	LOCKED;
 
 	device->removed = true;
-	mock_tell_of_removal(device);
+	mock_tell_ids(device, RDMA_CM_EVENT_DEVICE_REMOVAL);
 	if (!device->traits.unannounced)
 		send_uevent("remove@/devices/virtual/infiniband_verbs/mock");
 }

@@ -6,6 +6,7 @@
 #define REPLY_ROOM 196
 #define REJECTION_ROOM 148
 #define NOBODY_LISTENS 8
+#define STALE_CONNECTION 10
 #define CONSUMER_REJECTS 28
 
 struct channel {
@@ -21,6 +22,8 @@ struct id {
 	struct id *listener; /* until its request is taken */
 	struct rs_ip ip, far_ip;
 	uint16_t port, far_port;
+	uint8_t service; /* the type that is asked for */
+	uint8_t traffic_class; /* that of the route, which the callee learns from the request */
 	bool listens, routed, connected;
 	struct rdma_conn_param heard;
 	unsigned int unacknowledged;
@@ -264,6 +267,7 @@ static int resolve_route(struct rdma_cm_id *cm, int time)
 	if (!id->far_device)
 		return mock_minus(EINVAL);
 	id->routed = true;
+	id->traffic_class = id->service;
 	post(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
 	return 0;
 }
@@ -273,7 +277,11 @@ static int set_option(struct rdma_cm_id *id, int level, int name, void *value, s
 	FALLIBLE(-1);
 	bool is_byte = name == RDMA_OPTION_ID_TOS || name == RDMA_OPTION_ID_ACK_TIMEOUT;
 
-	return length == (is_byte ? 1 : sizeof(int)) ? 0 : mock_minus(EINVAL);
+	if (length != (is_byte ? 1 : sizeof(int)))
+		return mock_minus(EINVAL);
+	if (level == RDMA_OPTION_ID && name == RDMA_OPTION_ID_TOS)
+		((struct id *)id)->service = *(uint8_t *)value;
+	return 0;
 }
 
 static int start_listening(struct rdma_cm_id *id, int backlog)
@@ -305,7 +313,13 @@ static int call(struct rdma_cm_id *cm, struct rdma_conn_param *param)
 		post(id, RDMA_CM_EVENT_REJECTED, NOBODY_LISTENS);
 		return 0;
 	}
+	if (id->far_device->stale) {
+		id->far_device->stale = false;
+		post(id, RDMA_CM_EVENT_REJECTED, STALE_CONNECTION);
+		return 0;
+	}
 	callee = new_id(listener->cm.channel, listener->cm.context, cm->ps);
+	callee->traffic_class = id->traffic_class;
 	place(callee, &id->far_ip, id->far_port);
 	aim(callee, &id->ip, id->port);
 	callee->listener = listener;
@@ -387,6 +401,7 @@ static int init_qp_attr(struct rdma_cm_id *cm, struct ibv_qp_attr *attr, int *ma
 		.ah_attr = { .is_global = !caller->traits.infiniband, .port_num = 1 },
 	};
 	attr->ah_attr.grh.sgid_index = attr->ah_attr.is_global && !id->device->traits.only_roce_v1;
+	attr->ah_attr.grh.traffic_class = id->traffic_class;
 	*mask = IBV_QP_STATE;
 	if (state == IBV_QPS_INIT)
 		*mask |= IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
@@ -425,12 +440,26 @@ static void free_devices(struct ibv_context **list)
 	mock_destroy(list);
 }
 
-void mock_tell_of_removal(struct mock_device *device)
+void mock_tell_ids(struct mock_device *device, enum rdma_cm_event_type type)
 {
 	rs_list_for_each(id, &mock.ids, struct id, node) {
 		if (id->device == device)
-			post(id, RDMA_CM_EVENT_DEVICE_REMOVAL, 0);
+			post(id, type, 0);
 	}
+}
+
+void mock_change_address(struct mock_device *device)
+{
+	LOCKED;
+
+	mock_tell_ids(device, RDMA_CM_EVENT_ADDR_CHANGE);
+}
+
+void mock_leave_stale_connection(struct mock_device *device)
+{
+	LOCKED;
+
+	device->stale = true;
 }
 
 static const char *event_str(enum rdma_cm_event_type type)

@@ -52,8 +52,17 @@ void mock_set_silent(struct mock_device *device, bool silent);
 /* Moves each queue pair of @device to the error state, with IBV_EVENT_QP_FATAL. */
 void mock_break_queue_pairs(struct mock_device *device);
 
+/* Tells each id on @device that the hardware behind its address has changed, as in a bond. */
+void mock_change_address(struct mock_device *device);
+
+/* The next call to @device meets a connection that its kernel remembers, and is rejected. */
+void mock_leave_stale_connection(struct mock_device *device);
+
 /* Raises @event, which is of an object of @context or of its port. */
 void mock_raise(struct ibv_context *context, const struct ibv_async_event *event);
+
+/* That of the packets which @qp sends. */
+uint8_t mock_traffic_class(const struct ibv_qp *qp);
 
 void mock_limit_memory(size_t bytes);
 

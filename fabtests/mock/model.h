@@ -28,7 +28,7 @@ struct mock_device {
 	struct rs_list node;
 	struct rs_ip ip;
 	union ibv_gid gid;
-	bool removed, broken, down, silent;
+	bool removed, broken, down, silent, stale;
 	struct ibv_context *managers; /* librdmacm's context */
 	unsigned int ids;
 	bool noticed; /* librdmacm knows that it was removed */
@@ -173,7 +173,7 @@ void mock_drop_works(struct rs_list *works);
 int mock_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
 void mock_fail_qp(struct mock_qp *qp);
 void mock_run(void);
-void mock_tell_of_removal(struct mock_device *device);
+void mock_tell_ids(struct mock_device *device, enum rdma_cm_event_type type);
 
 bool __wrap_rs_library_is_needed(void);
 void mock_offer_devices(void);

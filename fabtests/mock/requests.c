@@ -55,6 +55,7 @@ int mock_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 		qp->attr.qp_access_flags = attr->qp_access_flags;
 	if (mask & IBV_QP_AV) {
 		qp->attr.dest_qp_num = attr->dest_qp_num;
+		qp->attr.ah_attr = attr->ah_attr;
 		qp->attr.path_mtu = attr->path_mtu;
 		qp->attr.max_dest_rd_atomic = attr->max_dest_rd_atomic;
 	}
@@ -63,6 +64,13 @@ int mock_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 	ibv->state = next;
 	mock_run();
 	return 0;
+}
+
+uint8_t mock_traffic_class(const struct ibv_qp *qp)
+{
+	LOCKED;
+
+	return ((const struct mock_qp *)qp)->attr.ah_attr.grh.traffic_class;
 }
 
 static struct mock_key *find_key(const struct mock_qp *qp, uint32_t value)

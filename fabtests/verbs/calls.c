@@ -75,6 +75,33 @@ static void call_to_nobody_is_refused(void **state)
 	assert_int_equal(pair->caller.error, ECONNREFUSED);
 }
 
+/* A refusal would count towards the peer's death. */
+static void stale_connection_is_no_refusal_and_the_next_call_works(void **state)
+{
+	struct pair *pair;
+
+	mock_leave_stale_connection(hosts[1].device);
+	pair = dial_pair();
+	settle();
+	assert_int_equal(pair->caller.error, ECONNRESET);
+	assert_null(pair->callee.path);
+	assert_true(send_frames(&connect_pair()->caller, 3, 8));
+}
+
+static void callers_type_of_service_marks_both_directions(void **state)
+{
+	struct pair *pair = connect_pair();
+
+	assert_int_equal(mock_traffic_class(connection_of(&pair->caller)->qp), 0);
+	close_end(&pair->caller, false);
+	settle();
+	close_link(&hosts[0]);
+	assert_int_equal(open_link(&hosts[0], (struct rs_verbs_attr){ .traffic_class = 104 }), 0);
+	pair = connect_pair();
+	assert_int_equal(mock_traffic_class(connection_of(&pair->caller)->qp), 104);
+	assert_int_equal(mock_traffic_class(connection_of(&pair->callee)->qp), 104);
+}
+
 static void addresses_without_rdma_are_no_refusal(void **state)
 {
 	struct rs_ip other = ip_of("10.1.0.9");
@@ -196,6 +223,8 @@ int main(void)
 
 		fixture_test(gentle_close_gives_up_on_a_silent_cable),
 		fixture_test(call_to_nobody_is_refused),
+		fixture_test(stale_connection_is_no_refusal_and_the_next_call_works),
+		fixture_test(callers_type_of_service_marks_both_directions),
 		fixture_test(addresses_without_rdma_are_no_refusal),
 		fixture_test(routes_choose_an_address_that_is_left_open),
 		profile_test(callee_out_of_buffers_rejects_and_later_accepts, .second.max_wr = 10),

@@ -153,6 +153,26 @@ static void bound_listener_outlives_its_device(void **state)
 	assert_recovery(pair);
 }
 
+static void address_change_breaks_paths_and_spares_the_listener(void **state)
+{
+	const struct rs_verbs_attr listeners[] = {
+		{ .listens = true },
+		{ .listens = true, .ip = hosts[1].ip, .ports = { 700, 700 } },
+	};
+
+	for (size_t i = 0; i < rs_count_of(listeners); i++) {
+		struct pair *pair;
+
+		close_link(&hosts[1]);
+		assert_int_equal(open_link(&hosts[1], listeners[i]), 0);
+		pair = connect_under_load();
+		mock_change_address(hosts[1].device);
+		settle();
+		assert_int_equal(pair->callee.error, ENETRESET);
+		assert_recovery(pair);
+	}
+}
+
 static void frames_that_came_before_a_break_are_delivered(void **state)
 {
 	struct pair *pair = connect_pair(), *other = connect_pair();
@@ -230,6 +250,7 @@ int main(void)
 		fixture_test(port_that_goes_down_breaks_its_paths),
 		fixture_test(shared_queues_that_fail_are_made_anew),
 		fixture_test(bound_listener_outlives_its_device),
+		fixture_test(address_change_breaks_paths_and_spares_the_listener),
 		fixture_test(frames_that_came_before_a_break_are_delivered),
 		profile_test(frames_that_came_before_a_break_are_delivered, .second.no_srq = true),
 		profile_test(buffer_that_the_shared_queue_lost_is_written_off, .second.max_wr = 40),
