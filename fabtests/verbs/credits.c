@@ -97,6 +97,35 @@ static void ping_pong_takes_one_inline_send_a_frame(void **state)
 	assert_int_equal(window_of(&pair->callee), RS_VERBS_CREDIT_FLOOR);
 }
 
+static void path_that_is_seen_to_move_is_not_probed(void **state)
+{
+	struct pair *pair = connect_pair();
+	uint64_t probes = requests(IBV_WR_RDMA_WRITE);
+
+	for (int tick = 0; tick < 5; tick++) {
+		for (int i = 0; i < RS_VERBS_DEPTH; i++)
+			assert_true(send_frames(&pair->caller, 1, 8));
+		assert_false(health_of(&pair->caller).waiting);
+	}
+	assert_int_equal(requests(IBV_WR_RDMA_WRITE), probes);
+}
+
+static void idle_polls_post_the_receives_that_a_ping_pong_needs(void **state)
+{
+	struct pair *pair = connect_pair();
+	const struct rs_mr_pool *pool = usage_of(&hosts[1]).receive_pool;
+
+	for (int i = 0; i < 200; i++) {
+		uint64_t uses = pool->counts.uses;
+
+		assert_true(try_frame(&pair->caller, 40, RS_SEND_NOW));
+		poll_host(&hosts[1]);
+		assert_int_equal(pool->counts.uses, uses);
+		assert_true(try_frame(&pair->callee, 40, RS_SEND_NOW));
+		settle();
+	}
+}
+
 static void frames_of_one_call_share_a_send(void **state)
 {
 	struct pair *pair = connect_pair();
@@ -200,6 +229,8 @@ int main(void)
 
 		fixture_test(unsignalled_send_is_judged_by_its_acknowledgement),
 		fixture_test(ping_pong_takes_one_inline_send_a_frame),
+		fixture_test(path_that_is_seen_to_move_is_not_probed),
+		fixture_test(idle_polls_post_the_receives_that_a_ping_pong_needs),
 		fixture_test(frames_of_one_call_share_a_send),
 		profile_test(credits_move_from_idle_peers_to_a_busy_one, .second.max_wr = 200),
 		profile_test(senders_wait_their_turn_for_an_empty_pool, .lockable = 64 * KIB),

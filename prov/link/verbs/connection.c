@@ -203,9 +203,13 @@ static bool waits_for_the_peer(const struct rs_verbs_connection *connection)
 /* A path that came through a long silence is given as long again, for a while. */
 static void note_progress(struct rs_verbs_connection *connection)
 {
-	uint64_t since = connection->examined.stuck_since;
-	uint64_t gap = since ? rs_min(connection->shared->agenda->now - since, GAP_LIMIT) : 0;
+	uint64_t now = connection->shared->agenda->now, since = connection->examined.stuck_since;
+	uint64_t gap = since ? rs_min(now - since, GAP_LIMIT) : 0;
+	uint64_t rate = (connection->delivered - connection->examined.delivered) /
+			((now - connection->examined.at) / RS_MILLISECOND + 1);
 
+	connection->examined.per_millisecond = (connection->examined.per_millisecond + rate) / 2;
+	connection->examined.at = now;
 	connection->examined.delivered = connection->delivered;
 	connection->examined.longest_gap = rs_max(gap, connection->examined.longest_gap * 31 / 32);
 	connection->examined.stuck_since = 0;
@@ -241,7 +245,7 @@ void rs_verbs_report_health(struct rs_path *path, struct rs_path_health *health)
 	else if (owed && !connection->examined.stuck_since)
 		connection->examined.stuck_since = connection->shared->agenda->now;
 	if (owed ? !moved && connection->examined.probes++ < PROBES_PER_GAP
-		 : outstanding || waits_for_the_peer(connection))
+		 : (outstanding && !moved) || waits_for_the_peer(connection))
 		rs_verbs_probe(connection);
 	*health = (struct rs_path_health){
 		.connected = true,

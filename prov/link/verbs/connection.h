@@ -143,8 +143,9 @@ struct rs_verbs_connection {
 	uint32_t posted, completed, last_signalled; /* they run freely, and index @work */
 	uint64_t delivered;
 	struct {
-		uint64_t delivered;
-		uint64_t stuck_since; /* 0 unless it is */
+		uint64_t at, delivered;	  /* when it was last seen to move */
+		uint64_t per_millisecond; /* the bytes that it has lately moved */
+		uint64_t stuck_since;	  /* 0 unless it is */
 		uint64_t longest_gap;
 		unsigned int probes;
 	} examined;
@@ -235,6 +236,8 @@ void rs_verbs_destroy_queue_pair(struct rs_verbs_connection *connection);
 /* intake.c */
 bool rs_verbs_intake_join(struct rs_verbs_connection *connection);
 void rs_verbs_intake_leave(struct rs_verbs_connection *connection);
+/* Posts ahead, when there is time, what would else be posted between a message and its answer. */
+void rs_verbs_top_up(struct rs_verbs_adapter *adapter);
 /* Moves completed receives among the arrivals. Returns whether there may be more. */
 bool rs_verbs_harvest(struct rs_verbs_adapter *adapter);
 /* While polled. */
@@ -256,7 +259,21 @@ struct rs_verbs_chain {
 };
 
 /* How many more requests it may post. If none, it is attended to when that changes. */
-uint32_t rs_verbs_room(struct rs_verbs_connection *connection);
+static inline uint32_t rs_verbs_room(struct rs_verbs_connection *connection)
+{
+	struct rs_verbs_adapter *adapter = connection->adapter;
+
+	if (rs_unlikely(!connection->connected || connection->error))
+		return 0;
+	if (rs_unlikely(!adapter->send_room))
+		adapter->cramped = true;
+	return rs_min(connection->depth - (connection->posted - connection->completed),
+		      adapter->send_room);
+}
+
+/* There is room, and @length is within the inline size. */
+void rs_verbs_post_inline(struct rs_verbs_connection *connection, const void *message,
+			  uint32_t length);
 /* There is room, and also in @chain. The request takes over what @work holds. */
 struct ibv_send_wr *rs_verbs_chain_add(struct rs_verbs_connection *connection,
 				       struct rs_verbs_chain *chain, struct rs_verbs_work work,

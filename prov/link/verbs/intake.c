@@ -81,6 +81,19 @@ static uint32_t refill(struct rs_verbs_adapter *adapter, struct rs_verbs_intake 
 	return rs_min(intake->stock, needed);
 }
 
+void rs_verbs_top_up(struct rs_verbs_adapter *adapter)
+{
+	struct rs_verbs_intake *intake = &adapter->intake;
+	/* It is not worth a registration. */
+	uint32_t spare = adapter->receive_pool.total - adapter->receive_pool.in_use;
+	uint32_t target = rs_min(intake->promised + REFILL_BATCH / 2, intake->depth);
+
+	adapter->runs_low = false;
+	write_off_strays(adapter);
+	if (intake->stock < target)
+		post_batch(adapter, intake, NULL, rs_min(rs_min(target - intake->stock, REFILL_BATCH), spare));
+}
+
 /* Returns by how many credits it could widen the window. */
 static uint32_t widen(struct rs_verbs_connection *connection, uint32_t count)
 {
@@ -227,8 +240,10 @@ static void recycle(struct rs_verbs_adapter *adapter, const struct rs_verbs_arri
 	else if (connection)
 		connection->own.stock--;
 	rs_mr_pool_put(&adapter->receive_pool, arrival->slot);
-	if (adapter->srq && adapter->intake.stock < adapter->intake.promised)
+	if (adapter->srq && adapter->intake.stock <= adapter->intake.promised) {
+		adapter->runs_low = true;
 		refill(adapter, &adapter->intake, NULL, adapter->intake.promised);
+	}
 	if (connection && !connection->error && !adapter->error)
 		renew_credit(connection);
 }

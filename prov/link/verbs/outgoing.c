@@ -47,6 +47,18 @@ static struct rs_mr_buffer *take_slot(struct rs_verbs_connection *connection)
 	return slot;
 }
 
+/* Spends a credit on the message that starts at @message. */
+static void put_head(struct rs_verbs_connection *connection, char *message)
+{
+	struct rs_verbs_head head = connection->head;
+
+	if (--connection->credits <= 1)
+		head.flags |= RS_VERBS_STARVED;
+	memcpy(message, &head, HEAD_SIZE);
+	connection->head = (struct rs_verbs_head){ 0 };
+	connection->head_due = false;
+}
+
 /* Puts the head before the @length bytes that @message holds, in @slot unless it goes inline. */
 static void add_message(struct rs_verbs_connection *connection, struct rs_verbs_chain *chain,
 			char *message, size_t length, struct rs_mr_buffer *slot)
@@ -60,11 +72,7 @@ static void add_message(struct rs_verbs_connection *connection, struct rs_verbs_
 	};
 	struct ibv_send_wr *request;
 
-	if (--connection->credits <= 1)
-		connection->head.flags |= RS_VERBS_STARVED;
-	memcpy(message, &connection->head, HEAD_SIZE);
-	connection->head = (struct rs_verbs_head){ 0 };
-	connection->head_due = false;
+	put_head(connection, message);
 	request = rs_verbs_chain_add(connection, chain, work, message, slot ? slot->local_key : 0);
 	if (!slot)
 		request->send_flags |= IBV_SEND_INLINE;
@@ -190,8 +198,8 @@ void rs_verbs_queue(struct rs_verbs_connection *connection, enum rs_verbs_record
 	append(connection, record, length);
 }
 
-/* Returns whether the frame that was just queued can wait for the next poll. */
-static bool is_in_a_burst(struct rs_verbs_connection *connection)
+/* Returns whether a frame of @length bytes can wait for the next poll. */
+static bool is_in_a_burst(struct rs_verbs_connection *connection, size_t length)
 {
 	uint64_t previous = connection->last_sent_at;
 
@@ -204,12 +212,30 @@ static bool is_in_a_burst(struct rs_verbs_connection *connection)
 	connection->last_sent_at = rs_clock_now();
 	return connection->last_sent_at - previous <
 		       (connection->adapter->software ? SOFTWARE_BURST_GAP : BURST_GAP) &&
-	       queued(connection) + DIRECT_SIZE < connection->message_size;
+	       queued(connection) + WORD_SIZE + length + DIRECT_SIZE < connection->message_size;
 }
 
-bool rs_verbs_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency)
+static bool can_go_alone(struct rs_verbs_connection *connection, size_t length)
 {
-	struct rs_verbs_connection *connection = rs_verbs_connection_of(path);
+	return !connection->out.block && HEAD_SIZE + WORD_SIZE + length <= connection->inline_size &&
+	       may_send(connection);
+}
+
+static void send_alone(struct rs_verbs_connection *connection, const void *frame, size_t length)
+{
+	uint32_t word = rs_verbs_word(RS_VERBS_FRAME, length);
+	char message[RS_VERBS_INLINE_LIMIT];
+
+	put_head(connection, message);
+	memcpy(message + HEAD_SIZE, &word, WORD_SIZE);
+	rs_copy(message + HEAD_SIZE + WORD_SIZE, frame, length);
+	rs_verbs_post_inline(connection, message, HEAD_SIZE + WORD_SIZE + length);
+}
+
+/* Behind the records that are queued. It is flushed @at_once, or else as @urgency says. */
+static RS_NOINLINE bool send_in_turn(struct rs_verbs_connection *connection, const void *frame,
+				     size_t length, enum rs_urgency urgency, bool at_once)
+{
 	uint32_t word = rs_verbs_word(RS_VERBS_FRAME, length);
 
 	if (rs_unlikely(!rs_verbs_make_room(connection, length))) {
@@ -217,21 +243,32 @@ bool rs_verbs_send(struct rs_path *path, const void *frame, size_t length, enum 
 		connection->refused = !connection->error;
 		return connection->error;
 	}
-	if (length >= DIRECT_SIZE) {
-		append(connection, &word, WORD_SIZE);
+	append(connection, &word, WORD_SIZE);
+	if (at_once) {
 		flush_with(connection, (struct tail){ frame, length });
 		return true;
 	}
-	rs_verbs_queue(connection, RS_VERBS_FRAME, frame, length);
-	if (urgency == RS_SEND_SOON) {
+	append(connection, frame, length);
+	if (urgency == RS_SEND_SOON)
 		rs_verbs_flush_soon(connection);
-	} else if (is_in_a_burst(connection)) {
+	else
 		rs_verbs_attend_soon(connection);
-	} else {
-		rs_verbs_flush(connection);
-		/* The time that a post takes is no pause of the caller's. */
-		if (connection->streak >= LONE_FRAMES)
-			connection->last_sent_at = rs_clock_now();
-	}
 	return true;
+}
+
+bool rs_verbs_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency)
+{
+	struct rs_verbs_connection *connection = rs_verbs_connection_of(path);
+	bool taken = true;
+
+	if (length >= DIRECT_SIZE || urgency == RS_SEND_SOON || is_in_a_burst(connection, length))
+		return send_in_turn(connection, frame, length, urgency, length >= DIRECT_SIZE);
+	if (rs_likely(can_go_alone(connection, length)))
+		send_alone(connection, frame, length);
+	else
+		taken = send_in_turn(connection, frame, length, urgency, true);
+	/* The time that a post takes is no pause of the caller's. */
+	if (rs_unlikely(connection->streak >= LONE_FRAMES))
+		connection->last_sent_at = rs_clock_now();
+	return taken;
 }

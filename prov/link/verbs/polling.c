@@ -19,6 +19,8 @@ static bool poll_adapter(struct rs_verbs_adapter *adapter)
 	if (adapter->arrival_count) {
 		rs_verbs_deliver(adapter);
 		active = true;
+	} else if (rs_unlikely(adapter->runs_low)) {
+		rs_verbs_top_up(adapter);
 	}
 	if (adapter->signalled)
 		active |= rs_verbs_reap(adapter);

@@ -67,6 +67,7 @@ struct rs_verbs_adapter {
 
 	struct ibv_srq *srq; /* NULL if the device has none */
 	struct rs_verbs_intake intake;
+	bool runs_low;		   /* the next message would have to refill it */
 	struct rs_list strays;	   /* buffers that the SRQ seems to have lost */
 	uint32_t slot_limit, lent; /* receive buffers; and credits beyond the floors */
 	uint64_t recall_at;

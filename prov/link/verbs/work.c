@@ -6,6 +6,8 @@
 /* Each request of a piece completes by itself, which shows that a slow path still moves. */
 #define CHUNK (256U << 10)
 #define SOFTWARE_CHUNK (64U << 10)
+/* A processor pays for each request, so there a chunk grows to what the path moves in this time. */
+#define SOFTWARE_CHUNK_MILLISECONDS 20
 /* Frames share the queue, and wait behind so many chunks and one more piece at most. */
 #define CHUNKS_IN_FLIGHT 8
 
@@ -14,24 +16,9 @@ static struct rs_verbs_work *work_at(struct rs_verbs_connection *connection, uin
 	return &connection->work[number % RS_VERBS_DEPTH];
 }
 
-uint32_t rs_verbs_room(struct rs_verbs_connection *connection)
+/* Gives @work its place in the queue. Returns its request's flags. */
+RS_INLINE unsigned int enter(struct rs_verbs_connection *connection, struct rs_verbs_work work)
 {
-	struct rs_verbs_adapter *adapter = connection->adapter;
-
-	if (rs_unlikely(!connection->connected || connection->error))
-		return 0;
-	if (rs_unlikely(!adapter->send_room))
-		adapter->cramped = true;
-	return rs_min(connection->depth - (connection->posted - connection->completed),
-		      adapter->send_room);
-}
-
-struct ibv_send_wr *rs_verbs_chain_add(struct rs_verbs_connection *connection,
-				       struct rs_verbs_chain *chain, struct rs_verbs_work work,
-				       const void *bytes, uint32_t key)
-{
-	struct ibv_send_wr *request = &chain->requests[chain->count];
-	struct ibv_sge *part = &chain->parts[chain->count++];
 	struct rs_verbs_adapter *adapter = connection->adapter;
 	uint32_t unsignalled = connection->posted - connection->last_signalled;
 
@@ -43,10 +30,50 @@ struct ibv_send_wr *rs_verbs_chain_add(struct rs_verbs_connection *connection,
 	work.signalled |= !connection->peer_has_admitted;
 	*work_at(connection, connection->posted++) = work;
 	adapter->send_room--;
-	if (work.signalled) {
-		connection->last_signalled = connection->posted;
-		adapter->signalled++;
+	if (!work.signalled)
+		return 0;
+	connection->last_signalled = connection->posted;
+	adapter->signalled++;
+	return IBV_SEND_SIGNALED;
+}
+
+RS_INLINE void post(struct rs_verbs_connection *connection, struct ibv_send_wr *requests)
+{
+	struct ibv_send_wr *refused;
+	int error = ibv_post_send(connection->qp, requests, &refused);
+
+	if (rs_unlikely(error)) {
+		rs_log_info("%s: cannot post: %s", connection->adapter->device->name,
+			    strerror(abs(error)));
+		rs_verbs_fail(connection, EIO);
 	}
+}
+
+void rs_verbs_post_inline(struct rs_verbs_connection *connection, const void *message,
+			  uint32_t length)
+{
+	struct rs_verbs_work work = { .length = length, .opcode = IBV_WR_SEND };
+	struct ibv_sge part = { (uintptr_t)message, length, 0 };
+	struct ibv_send_wr request;
+
+	/* Clearing the fields that a send does not have would cost as much as all the rest. */
+	request.send_flags = enter(connection, work) | IBV_SEND_INLINE;
+	request.wr_id = connection->posted;
+	request.next = NULL;
+	request.sg_list = &part;
+	request.num_sge = 1;
+	request.opcode = IBV_WR_SEND;
+	post(connection, &request);
+}
+
+struct ibv_send_wr *rs_verbs_chain_add(struct rs_verbs_connection *connection,
+				       struct rs_verbs_chain *chain, struct rs_verbs_work work,
+				       const void *bytes, uint32_t key)
+{
+	struct ibv_send_wr *request = &chain->requests[chain->count];
+	struct ibv_sge *part = &chain->parts[chain->count++];
+	unsigned int flags = enter(connection, work);
+
 	*part = (struct ibv_sge){ (uintptr_t)bytes, work.length, key };
 	*request = (struct ibv_send_wr){
 		.wr_id = connection->posted,
@@ -55,36 +82,32 @@ struct ibv_send_wr *rs_verbs_chain_add(struct rs_verbs_connection *connection,
 		/* To some devices a part of length 0 is one of 2 GiB. */
 		.num_sge = !!work.length,
 		.opcode = work.opcode,
-		.send_flags = work.signalled ? IBV_SEND_SIGNALED : 0,
+		.send_flags = flags,
 	};
 	return request;
 }
 
 void rs_verbs_chain_post(struct rs_verbs_connection *connection, struct rs_verbs_chain *chain)
 {
-	struct ibv_send_wr *refused;
-	int error;
-
 	if (!chain->count)
 		return;
 	chain->requests[chain->count - 1].next = NULL;
 	chain->count = 0;
-	error = ibv_post_send(connection->qp, chain->requests, &refused);
-	if (rs_unlikely(error)) {
-		rs_log_info("%s: cannot post: %s", connection->adapter->device->name,
-			    strerror(abs(error)));
-		rs_verbs_fail(connection, EIO);
-	}
+	post(connection, chain->requests);
 }
 
 static uint32_t chunk_of(const struct rs_verbs_connection *connection)
 {
-	return connection->adapter->software ? SOFTWARE_CHUNK : CHUNK;
+	uint64_t moves = connection->examined.per_millisecond * SOFTWARE_CHUNK_MILLISECONDS;
+
+	if (!connection->adapter->software)
+		return CHUNK;
+	return rs_round_up(rs_min(moves + 1, RS_VERBS_PIECE_SIZE), SOFTWARE_CHUNK);
 }
 
 uint32_t rs_verbs_flight_limit(const struct rs_verbs_connection *connection)
 {
-	return CHUNKS_IN_FLIGHT * chunk_of(connection);
+	return CHUNKS_IN_FLIGHT * (connection->adapter->software ? SOFTWARE_CHUNK : CHUNK);
 }
 
 void rs_verbs_post_segment(struct rs_verbs_connection *connection,
