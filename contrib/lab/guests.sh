@@ -43,8 +43,8 @@ in_guest() {
 
 # port_of LINK_NUMBER: the interface whose state decides whether the link is up.
 # Between guests it lies under the link's own, which so loses its carrier as a NIC would. If that
-# one is set down, the device may make no connection until it is added anew. The likely cause,
-# which is not proved, is that Soft-RoCE's management queue pair fails for want of a route.
+# one is set down and any program closes a connection meanwhile, Soft-RoCE makes no other until its
+# device is added anew.
 port_of() {
 	if [[ ${RIPSTOP_LAB_GUEST:-} && -e /sys/class/net/cable$1 ]]; then echo "cable$1"; else link_name "$1"; fi
 }

@@ -290,6 +290,7 @@ static int query_device(struct ibv_context *context, struct ibv_device_attr *att
 
 	*attr = (struct ibv_device_attr){
 		.node_guid = htobe64(traits->guid),
+		.vendor_id = traits->software ? 0xffffff : 0,
 		.max_mr_size = UINT64_MAX,
 		.max_qp = 1 << 16,
 		.max_cq = 1 << 16,

@@ -1,4 +1,9 @@
 /* manager.c: the mock's connection manager, for queue pairs that their owner moves itself. */
+#include <net/if.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include "model.h"
 
 /* The room for private data, and the reasons for a rejection, are InfiniBand's. */
@@ -22,7 +27,7 @@ struct id {
 	struct id *listener; /* until its request is taken */
 	struct rs_ip ip, far_ip;
 	uint16_t port, far_port;
-	uint8_t service; /* the type that is asked for */
+	uint8_t service;       /* the type that is asked for */
 	uint8_t traffic_class; /* that of the route, which the callee learns from the request */
 	bool listens, routed, connected;
 	struct rdma_conn_param heard;
@@ -102,8 +107,21 @@ static int create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id,
 	return 0;
 }
 
+static bool is_up(const char *interface)
+{
+	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	struct ifreq request = { 0 };
+
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", interface);
+	mock_require(!ioctl(fd, SIOCGIFFLAGS, &request), "a device has no interface");
+	close(fd);
+	return request.ifr_flags & IFF_UP;
+}
+
 static void part(struct id *id, const void *data, size_t length)
 {
+	if (id->connected && id->device->traits.software && !is_up(id->device->traits.interface))
+		id->device->deaf = true;
 	if (is_heard(id) && id->connected)
 		post(id->peer, RDMA_CM_EVENT_DISCONNECTED, 0);
 	else if (is_heard(id))
@@ -306,7 +324,8 @@ static int call(struct rdma_cm_id *cm, struct rdma_conn_param *param)
 
 	if (!id->routed || !fits(id, param, REQUEST_ROOM))
 		return mock_minus(EINVAL);
-	if (!mock_is_reachable(id->device) || !mock_is_reachable(id->far_device))
+	if (!mock_is_reachable(id->device) || !mock_is_reachable(id->far_device) ||
+	    id->device->deaf || id->far_device->deaf)
 		return 0;
 	listener = bound_to(&id->far_ip, id->far_port, cm->ps);
 	if (!listener || !listener->listens) {

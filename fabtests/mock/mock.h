@@ -17,6 +17,9 @@ struct mock_traits {
 	uint64_t guid;
 	bool infiniband, iwarp, only_roce_v1;
 	bool no_rc, no_srq, no_windows;
+	/* As Soft-RoCE, it hears no call once it has sent a word through an interface that is down.
+	 */
+	bool software;
 	bool unannounced; /* no uevent tells of it, as in a container */
 	int max_wr, max_cqe, max_sge, max_inline, max_reads;
 	enum ibv_mtu mtu;

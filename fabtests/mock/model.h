@@ -28,7 +28,7 @@ struct mock_device {
 	struct rs_list node;
 	struct rs_ip ip;
 	union ibv_gid gid;
-	bool removed, broken, down, silent, stale;
+	bool removed, broken, down, silent, stale, deaf;
 	struct ibv_context *managers; /* librdmacm's context */
 	unsigned int ids;
 	bool noticed; /* librdmacm knows that it was removed */

@@ -263,6 +263,28 @@ static void caller_that_is_not_admitted_cannot_use_a_key(void **state)
 	assert_true(finish(move, MIB));
 }
 
+/* Returns in how many requests the last of some pieces was read, which each took @time. */
+static uint64_t reads_of_a_piece_after(struct pair *pair, uint64_t time)
+{
+	uint64_t reads = 0;
+
+	for (int i = 0; i < 8; i++) {
+		reads = requests(IBV_WR_RDMA_READ);
+		assert_true(finish(make_move(&pair->caller, MIB, 1, 1), MIB));
+		pass(time);
+		health_of(&pair->callee);
+	}
+	return requests(IBV_WR_RDMA_READ) - reads;
+}
+
+static void soft_roce_cuts_pieces_finely_only_on_a_slow_path(void **state)
+{
+	struct pair *pair = connect_pair();
+
+	assert_int_equal(reads_of_a_piece_after(pair, 10 * RS_MILLISECOND), 1);
+	assert_int_equal(reads_of_a_piece_after(pair, RS_SECOND), 16);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -274,6 +296,8 @@ int main(void)
 
 		fixture_test(invited_pieces_are_written_and_others_read_with_no_copy),
 		profile_test(long_buffer_is_registered_in_spans, .no_cache = true),
+		profile_test(soft_roce_cuts_pieces_finely_only_on_a_slow_path,
+			     .second.software = true),
 		fixture_test(sink_in_order_is_stored_by_the_processor),
 		fixture_test(buffer_that_cannot_be_registered_goes_through_the_large_pool),
 		fixture_test(large_buffer_of_a_failed_path_is_replaced),

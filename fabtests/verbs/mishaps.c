@@ -120,6 +120,33 @@ static void port_that_goes_down_breaks_its_paths(void **state)
 	assert_recovery(pair);
 }
 
+static struct pair *lose_the_interface_under_a_path(void)
+{
+	struct pair *pair = connect_pair();
+
+	assert_int_equal(system("ip link set a0 down"), 0);
+	close_end(&pair->caller, false);
+	pass(RS_SECOND);
+	return pair;
+}
+
+static void soft_roce_connects_again_after_its_interface_was_down(void **state)
+{
+	for (int i = 0; i < 2; i++) {
+		struct pair *pair = lose_the_interface_under_a_path();
+
+		if (i) {
+			mock_remove(hosts[0].device);
+			settle();
+			assert_true(mock_is_released(hosts[0].device));
+			hosts[0].device = mock_add(&hosts[0].traits);
+		}
+		assert_int_equal(system("ip link set a0 up"), 0);
+		assert_recovery(pair);
+		assert_true(rs_list_empty(&rs_verbs_link_of(hosts[0].link)->held));
+	}
+}
+
 static void shared_queues_that_fail_are_made_anew(void **state)
 {
 	for (int i = 0; i < 3; i++) {
@@ -248,6 +275,8 @@ int main(void)
 		fixture_test(idle_queue_pair_in_error_is_noticed),
 		fixture_test(fatal_device_is_given_up_and_used_once_it_is_mended),
 		fixture_test(port_that_goes_down_breaks_its_paths),
+		profile_test(soft_roce_connects_again_after_its_interface_was_down,
+			     .first.software = true),
 		fixture_test(shared_queues_that_fail_are_made_anew),
 		fixture_test(bound_listener_outlives_its_device),
 		fixture_test(address_change_breaks_paths_and_spares_the_listener),

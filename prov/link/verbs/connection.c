@@ -59,10 +59,8 @@ void rs_verbs_sever(struct rs_verbs_connection *connection, int error)
 	rs_list_remove(&connection->waiter.node);
 	if (connection->qp)
 		rs_verbs_destroy_queue_pair(connection);
-	/* This tells the peer. */
 	if (connection->id)
-		rs_rdmacm.destroy_id(connection->id);
-	connection->id = NULL;
+		rs_verbs_say_farewell(connection);
 }
 
 static void shut(struct rs_verbs_connection *connection)

@@ -24,6 +24,8 @@ struct rs_verbs_link {
 	uint16_t port;
 	struct rs_list draining;
 	struct rs_timer drain_timer;
+	struct rs_list held; /* ids that outlive their connections, and have no context */
+	struct rs_timer held_timer;
 };
 
 /* Records on their way in or out. The block is borrowed only while it holds some. */
@@ -152,6 +154,7 @@ struct rs_verbs_connection {
 
 	struct rdma_cm_id *id;
 	const struct rs_rdma_port *port;
+	unsigned int interface; /* the index of that which has its address */
 	struct rs_mr_waiter waiter;
 	struct rs_table_node by_number;
 	struct rs_list adapter_node, pending_node, urgent_node;
@@ -224,6 +227,12 @@ void rs_verbs_stop_draining(struct rs_timer *timer);
 void rs_verbs_release(struct rs_path *path, const struct rs_buffer *buffer, bool revoke);
 void rs_verbs_report_health(struct rs_path *path, struct rs_path_health *health);
 void rs_verbs_close(struct rs_path *path, bool gently);
+
+/* farewell.c: the connection gives up its id, which is destroyed now or held. */
+void rs_verbs_say_farewell(struct rs_verbs_connection *connection);
+void rs_verbs_review_held(struct rs_timer *timer);
+/* Destroys @id, or with NULL each that is held. */
+void rs_verbs_let_held_go(struct rs_verbs_link *link, const struct rdma_cm_id *id);
 
 /* queue_pair.c: these return 0 or a positive errno. */
 int rs_verbs_request(struct rs_verbs_connection *connection);

@@ -91,7 +91,8 @@ void rs_verbs_top_up(struct rs_verbs_adapter *adapter)
 	adapter->runs_low = false;
 	write_off_strays(adapter);
 	if (intake->stock < target)
-		post_batch(adapter, intake, NULL, rs_min(rs_min(target - intake->stock, REFILL_BATCH), spare));
+		post_batch(adapter, intake, NULL,
+			   rs_min(rs_min(target - intake->stock, REFILL_BATCH), spare));
 }
 
 /* Returns by how many credits it could widen the window. */

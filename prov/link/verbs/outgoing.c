@@ -217,8 +217,8 @@ static bool is_in_a_burst(struct rs_verbs_connection *connection, size_t length)
 
 static bool can_go_alone(struct rs_verbs_connection *connection, size_t length)
 {
-	return !connection->out.block && HEAD_SIZE + WORD_SIZE + length <= connection->inline_size &&
-	       may_send(connection);
+	return !connection->out.block &&
+	       HEAD_SIZE + WORD_SIZE + length <= connection->inline_size && may_send(connection);
 }
 
 static void send_alone(struct rs_verbs_connection *connection, const void *frame, size_t length)

@@ -16,11 +16,13 @@
 static int attach(struct rs_verbs_connection *connection)
 {
 	struct rs_rdma_port *port = rs_rdma_port_of(connection->shared->rdma, connection->id);
+	const struct rs_rdma_address *address =
+		rs_rdma_find_address(connection->shared->rdma, &connection->path.local, 0);
 	struct rs_verbs_adapter *adapter;
 	const struct ibv_device_attr *limits;
 	int error;
 
-	if (!port)
+	if (!port || !address)
 		return ENODEV;
 	error = rs_verbs_adapter_get(connection->shared, port->device, &adapter);
 	if (error)
@@ -28,6 +30,7 @@ static int attach(struct rs_verbs_connection *connection)
 	limits = &port->device->limits;
 	connection->adapter = adapter;
 	connection->port = port;
+	connection->interface = address->interface;
 	/* A region's key works on every queue pair, so a stranger could guess it. */
 	connection->guarded = !adapter->has_windows;
 	rs_list_append(&adapter->connections, &connection->adapter_node);

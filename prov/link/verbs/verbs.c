@@ -214,6 +214,9 @@ static void take_event(struct rs_verbs_link *link, const struct rdma_cm_event *e
 		rs_rdmacm.destroy_id(link->listener);
 		link->listener = NULL;
 		rs_timer_hasten(link->shared->agenda, &link->listen_timer, 0);
+	} else if (!connection) {
+		if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL)
+			rs_verbs_let_held_go(link, event->id);
 	} else if (!connection->error) {
 		error = step(connection, event, greeting);
 		if (error)
@@ -261,6 +264,8 @@ static void destroy(struct rs_link *base)
 
 	rs_list_for_each_safe(connection, &link->draining, struct rs_verbs_connection, node)
 		rs_verbs_close(&connection->path, false);
+	rs_verbs_let_held_go(link, NULL);
+	rs_timer_set(shared->agenda, &link->held_timer, RS_NEVER);
 	rs_timer_set(shared->agenda, &link->drain_timer, RS_NEVER);
 	rs_timer_set(shared->agenda, &link->listen_timer, RS_NEVER);
 	if (link->listener)
@@ -319,6 +324,8 @@ int rs_verbs_open(struct rs_verbs_shared *shared, const struct rs_verbs_attr *at
 					.shared = shared,
 					.attr = *attr };
 	rs_list_init(&link->draining);
+	rs_list_init(&link->held);
+	rs_timer_init(&link->held_timer, rs_verbs_review_held);
 	rs_timer_init(&link->drain_timer, rs_verbs_stop_draining);
 	rs_timer_init(&link->listen_timer, listen_again);
 	link->channel = rs_rdmacm.create_event_channel();
