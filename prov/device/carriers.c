@@ -235,7 +235,7 @@ static void add_reason(char reason[RS_RDMA_REASON_SIZE], const char *device, uns
 		       const char *problem)
 {
 	size_t length = strlen(reason);
-	char number[16] = "";
+	char number[24] = "";
 
 	if (port)
 		snprintf(number, sizeof(number), " port %u", port);
