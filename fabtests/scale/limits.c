@@ -1,5 +1,6 @@
 /* limits.c: each limit in ripstop-scale(7) can be reached, and is refused by the call that passes
  * it. */
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include "api/rig/rig.h"
@@ -183,6 +184,65 @@ RS_TEST(only_1024_operations_wait_for_one_peer)
 		RS_REQUIRE(rs_completion_take(node, NULL).entry.err);
 	rs_node_close(node);
 	rs_child_kill(&child);
+}
+
+static bool has_rings(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	bool found = false;
+	char line[512];
+
+	RS_REQUIRE(maps);
+	while (fgets(line, sizeof(line), maps))
+		found |= strstr(line, "ripstop-rings") != NULL;
+	fclose(maps);
+	return found;
+}
+
+#define MOST_MAPPINGS ((size_t)1 << 21)
+
+/* Pages with different rights are different mappings. */
+static uint8_t *use_up_mappings(size_t page)
+{
+	uint8_t *pages = map_vast(MOST_MAPPINGS * page);
+	size_t at = 1;
+
+	while (!mprotect(pages + at * page, page, PROT_READ)) {
+		at += 2;
+		RS_REQUIRE(at < MOST_MAPPINGS);
+	}
+	/* The kernel stops splitting a little sooner than it stops mapping. */
+	while (mmap(NULL, page, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) != MAP_FAILED)
+		continue;
+	return pages;
+}
+
+/* With no mapping left it cannot grow, so all threads share one that has grown before. */
+static void set_heap_aside(void)
+{
+	void *volatile block;
+
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_MAX, 0);
+	mallopt(M_TRIM_THRESHOLD, -1);
+	block = malloc(64 * RS_MIB);
+	free(block);
+}
+
+RS_TEST_ON(RS_UNRESTRICTED, peers_on_this_host_meet_by_tcp_once_mappings_run_out)
+{
+	size_t page = (size_t)getpagesize();
+
+	set_heap_aside();
+	RS_PAIR(a, b);
+	RS_PAIR(c, d);
+	uint8_t *pages = use_up_mappings(page);
+
+	rs_exchange(a, b, RS_SMALL);
+	munmap(pages, MOST_MAPPINGS * page);
+	assert_false(has_rings());
+	rs_exchange(c, d, RS_SMALL);
+	assert_true(has_rings());
 }
 
 /* Addresses of a range that is kept for benchmarks. None is ever called. */

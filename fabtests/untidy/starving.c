@@ -172,6 +172,31 @@ RS_TEST(all_arrives_though_allocations_fail_from_before_the_first_contact)
 	run_with_failing(50, false);
 }
 
+static void send_a_word(struct rs_child *parent)
+{
+	struct rs_node *node = RS_NODE();
+
+	rs_child_introduce(parent, node);
+	rs_child_meet(parent);
+	rs_send(node, "word", 4, 0, FI_DELIVERY_COMPLETE);
+	rs_expect_done(node, "word");
+}
+
+RS_TEST(first_call_gets_in_once_the_callee_has_memory_again)
+{
+	struct rs_child caller = rs_child_start(send_a_word);
+	struct rs_node *node = RS_NODE();
+
+	rs_child_introduce(&caller, node);
+	RS_RETURNS(1, dl_iterate_phdr(find_provider, NULL));
+	failing_percent = 100;
+	rs_child_meet(&caller);
+	RS_UNTIL(failed >= 5);
+	failing_percent = 0;
+	rs_expect_next(node, 0, "word", 4);
+	rs_child_join(&caller);
+}
+
 #define FLOOD 20000
 #define FLOOD_SIZE 1000
 #define HEADROOM (4 * RS_MIB)

@@ -220,8 +220,9 @@ int rs_caller_begin(struct rs_channel *channel, struct rs_link *link, struct rs_
 	struct rs_wire_hello *hello;
 	int error;
 
+	/* That is no reason to turn from this host's link to a worse one. */
 	if (!attempt)
-		return -FI_ENOMEM;
+		return rail ? -FI_ENOMEM : -FI_EAGAIN;
 	if (rail) {
 		call.local = rail->local;
 		call.remote = rail->remote;

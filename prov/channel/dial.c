@@ -85,6 +85,22 @@ static void note_refusal(struct rs_channel *channel, struct rs_rail *rail, int e
 	rail->refusing = refused && channel->age - rail->refused_since >= REFUSAL_TIME;
 }
 
+/* A callee that has no memory or no mapping for the rings can only hang up. */
+static bool may_be_a_shortage(int error)
+{
+	return error == ENOMEM || error == ECONNRESET || error == EPIPE;
+}
+
+/* Where no other link could serve, a shortage gets as long to pass as a broken network does. */
+static bool is_worth_waiting_out(const struct rs_channel *channel, int error)
+{
+	bool has_other_way =
+		channel->port && channel->contact_count && rs_hub_far_links(channel->hub, NULL);
+
+	return may_be_a_shortage(error) && !has_other_way &&
+	       channel->age < channel->hub->peer_timeout;
+}
+
 void rs_dial_failed(struct rs_channel *channel, struct rs_rail *rail, int error)
 {
 	uint64_t now = now_of(channel), limit;
@@ -93,7 +109,7 @@ void rs_dial_failed(struct rs_channel *channel, struct rs_rail *rail, int error)
 	if (error == EAGAIN)
 		channel->unreachable = 0;
 	if (!rail) {
-		channel->near_failures += error != EAGAIN;
+		channel->near_failures += error != EAGAIN && !is_worth_waiting_out(channel, error);
 		channel->near_at = now + FIRST_RETRY;
 		return;
 	}
@@ -148,7 +164,9 @@ bool rs_dial_near(struct rs_channel *channel)
 	}
 	if (now_of(channel) >= channel->near_at)
 		error = rs_caller_begin(channel, link, NULL, &attempt);
-	if (error && error != -FI_EAGAIN && error != -FI_ENOMEM) {
+	if (may_be_a_shortage(-error)) {
+		rs_dial_failed(channel, NULL, -error);
+	} else if (error && error != -FI_EAGAIN) {
 		channel->near_failures = NEAR_TRIES;
 		return false;
 	}
