@@ -3,7 +3,8 @@
 #
 # plan_PART sets `heading`, `columns` and `rows` (see table.awk), and whichever of these differ:
 # `mpi`, the stack; `runner`, from runners.sh; `pace`, the seconds for a sample; `takes`, the
-# samples of a column in one run; `turns`, the rounds; and `unit`, if the columns share one.
+# samples of a column in one run, up to as many as there are rounds; `turns`, the rounds; and `unit`,
+# if the columns share one.
 
 all_parts=(mpi api sweep variants mpich threads overlap hpcc lammps imb)
 

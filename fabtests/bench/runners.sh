@@ -3,7 +3,8 @@
 #   need_RUNNER       if it has one: prints what is not installed
 #   prepare_RUNNER    makes what it needs in the current folder, and names the software in `software`
 #   run_RUNNER HOSTS TRANSPORT COLUMN...
-#                     prints "result COLUMN VALUE BYTES", with no more bytes than it has moved
+#                     prints "result COLUMN VALUE BYTES", with no more bytes than it has moved,
+#                     and then the cores' distance before and after, if the sample is short
 # shellcheck disable=SC2034
 
 # The first two cores that this process may use, as in measure.c.
@@ -28,9 +29,18 @@ build_for_libfabric() {
 	local flags library
 	read -ra flags < <(pkg-config --cflags --libs libfabric)
 	${CC:-cc} -D_GNU_SOURCE -O2 -g -pthread -o "$1" "$here/$1.c" "$here/measure.c" "${flags[@]}"
+	[[ -e distance ]] || ${CC:-cc} -D_GNU_SOURCE -O2 -o distance "$here"/{distance,measure}.c
 	with_libfabric=(env ${stack_prefix:+"LD_LIBRARY_PATH=$stack_prefix/lib"})
 	library=$("${with_libfabric[@]}" fi_info --version 2>/dev/null | sed -n 's/^libfabric: //p') || :
 	software="libfabric${library:+ $library}"
+}
+
+# with_distance COMMAND...: for a brief one that cannot add the distances to its results.
+with_distance() {
+	local before output
+	before=$(./distance)
+	output=$("$@") || return
+	awk -v around="$before $(./distance)" '{ print $0, around }' <<<"$output"
 }
 
 prepare_api() {
@@ -59,30 +69,28 @@ perftest_path() {
 	PATH=${RIPSTOP_OMPI5:+$RIPSTOP_OMPI5/bin:}$PATH command -v ucx_perftest
 }
 
-# perftest TEST STEPS-A-SECOND: prints the client's figures, separated by commas.
+# perftest COLUMN TEST STEPS-A-SECOND FIGURE: which is in terms of the client's fields.
 perftest() {
 	local program=(timeout "$limit" env "UCX_TLS=sm,self" "$(perftest_path)") steps
-	steps=$(awk "BEGIN { printf \"%d\", 1000 + $2 * $seconds }")
+	steps=$(awk "BEGIN { printf \"%d\", 1000 + $3 * $seconds }")
 	"${program[@]}" -c "${cores[1]}" >&2 &
 	until [[ $(ss -Htln 'sport = 13337') ]]; do
 		kill -0 $! || return
 		sleep 0.01
 	done
-	"${program[@]}" localhost -c "${cores[0]}" -t "$1" -s 8 -n "$steps" -w $((steps / 5)) -f -v |
-		tail -n 1 && wait $!
+	"${program[@]}" localhost -c "${cores[0]}" -t "$2" -s 8 -n "$steps" -w $((steps / 5)) -f -v |
+		tail -n 1 | awk -F, "{ print \"result $1\", $4, 0 }" && wait $!
 }
 
 # Its means over the whole run are taken, as in measure.c.
+# shellcheck disable=SC2016
 run_perftest() {
-	local name before value
+	local name
 	for name; do
-		before=$(./distance)
 		case $name in
-		taglat8) value=$(perftest tag_lat 3e6 | cut -d, -f4) ;;
-		tagrate8) value=$(perftest tag_bw 15e6 | awk -F, '{ print $8 / 1e6 }') ;;
-		*) continue ;;
+		taglat8) with_distance perftest "$name" tag_lat 3e6 '$4' ;;
+		tagrate8) with_distance perftest "$name" tag_bw 15e6 '$8 / 1e6' ;;
 		esac || return
-		echo "result $name $value 0 $before $(./distance)"
 	done
 }
 
@@ -92,7 +100,7 @@ prepare_threads() {
 
 run_threads() {
 	# It is one process, with no second rank to take turns with.
-	env -u RIPSTOP_BENCH_LINE timeout "$limit" "${with_libfabric[@]}" ./threads "$2" \
+	with_distance env -u RIPSTOP_BENCH_LINE timeout "$limit" "${with_libfabric[@]}" ./threads "$2" \
 		"$seconds" "${@:3}"
 }
 

@@ -32,10 +32,10 @@ refute() {
 
 # run_once RUNNER HOSTS TRANSPORT COLUMN...: adds to `samples`, or says what went wrong.
 run_once() {
-	local interface='' own all fault before
+	local interface='' own all fault
 	[[ $2:$3 != one:tcp ]] || interface=lo
 	[[ $2 != two ]] || interface=data1
-	before=$(./distance) own=$(traffic $interface) all=$(traffic lo launch data1)
+	own=$(traffic $interface) all=$(traffic lo launch data1)
 	if "run_$1" "${@:2}" >log 2>&1 </dev/null; then
 		fault=$(refute "$2" "$3" $(($(traffic $interface) - own)) $(($(traffic lo launch data1) - all)))
 	else
@@ -46,6 +46,5 @@ run_once() {
 		tail -n 30 log >&2
 		return 1
 	fi
-	awk -v row="$2 $3" -v around="$before $(./distance)" \
-		'$1 == "result" { print row, $2, $3, (NF > 4 ? $5 " " $6 : around) }' log >>samples
+	awk -v row="$2 $3" '$1 == "result" { print row, $2, $3, $5 + 0, $6 + 0 }' log >>samples
 }
