@@ -304,3 +304,14 @@ RS_TEST(named_vector_is_shared_with_another_process)
 	rs_node_close(owner);
 	RS_REQUIRE(fi_av_open(target->domain, &attr, &av, NULL) < 0);
 }
+
+RS_TEST_ONCE(address_vector_of_another_provider_cannot_be_bound)
+{
+	struct fid_av foreign = { .fid = { FI_CLASS_AV, NULL, &(struct fi_ops){ 0 } } };
+	struct rs_node *node = rs_node_open_domain(RS_OPTIONS());
+	struct fid_ep *ep;
+
+	RS_OK(fi_endpoint(node->domain, node->info, &ep, NULL));
+	rs_node_own(node, &ep->fid);
+	assert_int_equal(fi_ep_bind(ep, &foreign.fid, 0), -FI_EINVAL);
+}

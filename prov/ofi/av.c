@@ -283,6 +283,11 @@ static struct fi_ops_av av_ops = {
 	.av_set = av_set,
 };
 
+struct rs_av *rs_av_find(struct fid *fid)
+{
+	return fid->ops == &fid_ops ? rs_container_of(fid, struct rs_av, fid.fid) : NULL;
+}
+
 static int open_named(struct rs_av *av, struct fi_av_attr *attr)
 {
 	int result;

@@ -27,6 +27,9 @@ static inline struct rs_av *rs_av_of(struct fid_av *fid)
 	return rs_container_of(fid, struct rs_av, fid);
 }
 
+/* Returns NULL if @fid is no address vector of this provider. */
+struct rs_av *rs_av_find(struct fid *fid);
+
 int rs_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid,
 	       void *context);
 

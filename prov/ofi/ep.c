@@ -24,6 +24,8 @@ static int bind_av(struct rs_ep *ep, struct rs_av *av)
 {
 	int error;
 
+	if (!av)
+		return -FI_EINVAL;
 	if (av == ep->av)
 		return 0;
 	if (ep->av || ep->connection != RS_CONNECTION_NONE)
@@ -51,7 +53,7 @@ int rs_ep_bind(struct rs_ep *ep, struct fid *other, uint64_t flags)
 {
 	switch (other->fclass) {
 	case FI_CLASS_AV:
-		return bind_av(ep, rs_container_of(other, struct rs_av, fid.fid));
+		return bind_av(ep, rs_av_find(other));
 	case FI_CLASS_EQ:
 		return bind_eq(ep, rs_eq_of(other));
 	case FI_CLASS_STX_CTX:
