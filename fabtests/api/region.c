@@ -278,9 +278,9 @@ RS_TEST(region_of_a_closed_endpoint_is_open_to_none_until_it_is_bound_again)
 	rs_expect_access(a, region.start, region.bytes, SIZE);
 }
 
-RS_TEST(region_with_an_auth_key_is_open_only_to_peers_that_hold_it)
+static void expect_auth_keys_of_regions_heeded(bool unversioned)
 {
-	RS_PAIR(a, b, .caps = FI_RMA, .auth_key = "ours");
+	RS_PAIR(a, b, .caps = FI_RMA, .auth_key = "ours", .unversioned = unversioned);
 	struct iovec iov = { rs_bytes_blank(SIZE), SIZE };
 	struct fi_mr_attr attr = { &iov, 1, RS_READ_WRITE, .auth_key_size = 4 };
 	struct fid_mr *mr;
@@ -293,6 +293,16 @@ RS_TEST(region_with_an_auth_key_is_open_only_to_peers_that_hold_it)
 	rs_expect_refusal(a, (struct rs_remote){ 0, 0 }, SIZE, FI_RIPSTOP_CAUSE_WRONG_ENDPOINT);
 	rs_bytes_expect_blank(iov.iov_base, SIZE);
 	rs_expect_access(a, (struct rs_remote){ 1, 0 }, iov.iov_base, SIZE);
+}
+
+RS_TEST(region_with_an_auth_key_is_open_only_to_peers_that_hold_it)
+{
+	expect_auth_keys_of_regions_heeded(false);
+}
+
+RS_TEST_ONCE(auth_key_of_a_region_counts_in_a_program_that_names_no_version)
+{
+	expect_auth_keys_of_regions_heeded(true);
 }
 
 RS_TEST(provider_keys_look_random_and_a_stale_one_stays_shut)

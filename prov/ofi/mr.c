@@ -204,8 +204,7 @@ static int describe_region(struct rs_mr *mr, const struct fi_mr_attr *attr, uint
 		return result;
 	region->auth_key = domain->auth_key;
 	/* An older program's structure ends before the key. */
-	if (FI_VERSION_GE(domain->fabric->fid.api_version, FI_VERSION(1, 5)) &&
-	    attr->auth_key_size) {
+	if (!rs_api_is_old(domain->fabric->fid.api_version) && attr->auth_key_size) {
 		if (!attr->auth_key)
 			return -FI_EINVAL;
 		rs_auth_key_make(&region->auth_key, attr->auth_key, attr->auth_key_size);

@@ -64,8 +64,9 @@ static void get_info(struct rs_node *node)
 	const char *port = node->options.port;
 	struct fi_info *hints = rs_node_hints(&node->options);
 
-	RS_OK(fi_getinfo(RS_VERSION, port ? rs_test_address() : NULL, port, port ? FI_SOURCE : 0,
-			 hints, &node->info));
+	RS_OK(fi_getinfo(node->options.unversioned ? 0 : RS_VERSION,
+			 port ? rs_test_address() : NULL, port, port ? FI_SOURCE : 0, hints,
+			 &node->info));
 	fi_freeinfo(hints);
 	assert_string_equal(node->info->fabric_attr->prov_name, RS_PROVIDER);
 	/* fi_getinfo() clears the modes that the provider can do without. */

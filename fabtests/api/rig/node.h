@@ -27,6 +27,7 @@ struct rs_options {
 	struct fi_av_attr av;
 	struct fi_cq_attr cq; /* FI_CQ_FORMAT_TAGGED unless set; FI_WAIT_SET gets .wait_set */
 	bool selective;
+	bool unversioned;	/* it asks for version 0 of the API, as MPICH does */
 	struct rs_node *beside; /* a node whose fabric and domain to share */
 };
 
