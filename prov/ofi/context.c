@@ -9,6 +9,7 @@
 #include "ofi/collective.h"
 #include "ofi/cq.h"
 #include "ofi/ep.h"
+#include "ofi/info.h"
 #include "ofi/msg.h"
 #include "ofi/options.h"
 #include "ofi/paths.h"
@@ -16,10 +17,6 @@
 #include "ofi/rma.h"
 #include "ofi/unsupported.h"
 
-#define MESSAGE_CAPS (FI_MSG | FI_TAGGED)
-#define MESSAGE_DIRECTIONS (FI_SEND | FI_RECV)
-#define MEMORY_CAPS (FI_RMA | FI_ATOMIC)
-#define MEMORY_DIRECTIONS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define TRANSMIT_DIRECTIONS (FI_SEND | FI_READ | FI_WRITE)
 #define RECEIVE_DIRECTIONS (FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
@@ -50,10 +47,10 @@ static uint64_t complete_directions(uint64_t caps, uint64_t operations, uint64_t
 
 uint64_t rs_caps_complete(uint64_t caps)
 {
-	if (!(caps & (MESSAGE_CAPS | MEMORY_CAPS)))
-		caps |= MESSAGE_CAPS | MEMORY_CAPS;
-	caps = complete_directions(caps, MESSAGE_CAPS, MESSAGE_DIRECTIONS);
-	return complete_directions(caps, MEMORY_CAPS, MEMORY_DIRECTIONS);
+	if (!(caps & RS_CLASS_CAPS))
+		caps |= RS_CLASS_CAPS;
+	caps = complete_directions(caps, RS_MESSAGE_CAPS, RS_MESSAGE_DIRECTIONS);
+	return complete_directions(caps, RS_MEMORY_CAPS, RS_MEMORY_DIRECTIONS);
 }
 
 /* The directions that the context has, whatever its capabilities. */
@@ -71,8 +68,8 @@ static void refresh_handle(struct rs_handle *handle)
 	handle->receiver = context->receiver;
 	handle->completion = context->selective ? 0 : FI_COMPLETION;
 	handle->transmit_flags = handle->transmit_defaults | handle->completion;
-	handle->sends = open & FI_SEND ? context->caps & MESSAGE_CAPS : 0;
-	handle->receives = open & FI_RECV ? context->caps & MESSAGE_CAPS : 0;
+	handle->sends = open & FI_SEND ? context->caps & RS_MESSAGE_CAPS : 0;
+	handle->receives = open & FI_RECV ? context->caps & RS_MESSAGE_CAPS : 0;
 	handle->quick_sends = handle->transmit_flags & ~RS_QUICK_SEND_FLAGS ? 0 : handle->sends;
 	handle->quick_receives = handle->receive_defaults & ~FI_COMPLETION ? 0 : handle->receives;
 }
@@ -282,7 +279,7 @@ static int set_defaults(struct rs_handle *handle, const uint64_t *flags)
 {
 	if (!flags || !names_one_direction(*flags))
 		return -FI_EINVAL;
-	if (*flags & ~(MESSAGE_DIRECTIONS | ALL_DEFAULTS))
+	if (*flags & ~(RS_MESSAGE_DIRECTIONS | ALL_DEFAULTS))
 		return -FI_EBADFLAGS;
 
 	if (*flags & FI_TRANSMIT)

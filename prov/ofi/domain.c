@@ -8,12 +8,12 @@
 #include "ofi/av.h"
 #include "ofi/cntr.h"
 #include "ofi/cq.h"
+#include "ofi/deferred.h"
 #include "ofi/ep.h"
 #include "ofi/eq.h"
 #include "ofi/info.h"
 #include "ofi/mr.h"
 #include "ofi/poll_set.h"
-#include "ofi/trigger.h"
 #include "ofi/unsupported.h"
 
 static int mr_mode_of(const struct fi_domain_attr *attr)
@@ -85,7 +85,8 @@ static int domain_control(struct fid *fid, int command, void *argument)
 		return map_raw_key(argument);
 	if (command == FI_UNMAP_KEY)
 		return 0;
-	return rs_work_control(rs_container_of(fid, struct rs_domain, fid.fid), command, argument);
+	return rs_deferred_control(rs_container_of(fid, struct rs_domain, fid.fid), command,
+				   argument);
 }
 
 static int domain_close(struct fid *fid)

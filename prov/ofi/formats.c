@@ -61,7 +61,7 @@ size_t rs_address_size(uint32_t format, const void *address)
 	return family == AF_INET6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in);
 }
 
-static void make_service(struct rs_name *name, const struct rs_ip *ip, uint16_t port)
+void rs_address_service(struct rs_name *name, const struct rs_ip *ip, uint16_t port)
 {
 	rs_name_init(name, RS_NAME_SERVICE, NULL, port);
 	if (!rs_ip_is_unspecified(ip))
@@ -111,7 +111,7 @@ static int text_to_name(const char *text, size_t length, struct rs_name *name)
 	port = strtoul(parts.port, NULL, 10);
 	if (port > UINT16_MAX || (parts.host[0] && !rs_subnet_parse(parts.host, &subnet)))
 		return -FI_EINVAL;
-	make_service(name, &subnet.ip, (uint16_t)port);
+	rs_address_service(name, &subnet.ip, (uint16_t)port);
 	return 0;
 }
 
@@ -134,7 +134,7 @@ int rs_address_to_name(uint32_t format, const void *address, size_t length, stru
 	if (!rs_ip_from_sockaddr(address, length, &ip, &port) ||
 	    (family != AF_UNSPEC && family != family_of_address(address)))
 		return -FI_EINVAL;
-	make_service(name, &ip, port);
+	rs_address_service(name, &ip, port);
 	return 0;
 }
 
@@ -248,7 +248,7 @@ static int look_up(uint32_t format, const char *node, const char *service, uint6
 		if (rs_ip_from_sockaddr(entry->ai_addr, entry->ai_addrlen, &ip, &port) &&
 		    merit(format, &ip) > best_merit) {
 			best_merit = merit(format, &ip);
-			make_service(name, &ip, port);
+			rs_address_service(name, &ip, port);
 		}
 	}
 	freeaddrinfo(list);

@@ -38,6 +38,9 @@ int rs_address_from_name(uint32_t format, const struct rs_name *name, void *addr
 int rs_address_resolve(uint32_t format, const char *node, const char *service, uint64_t flags,
 		       struct rs_name *name);
 
+/* Makes the RS_NAME_SERVICE name of @ip and @port. */
+void rs_address_service(struct rs_name *name, const struct rs_ip *ip, uint16_t port);
+
 /* The first address of @name, or the unspecified one. */
 struct rs_ip rs_address_ip(const struct rs_name *name);
 

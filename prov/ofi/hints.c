@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/log.h"
+#include "ofi/context.h"
 #include "ofi/error.h"
 #include "ofi/formats.h"
 #include "ofi/info.h"
@@ -12,9 +13,7 @@
 #define ALL_ORDERS                                                               \
 	(FI_ORDER_STRICT | FI_ORDER_DATA | RS_ATOMIC_ORDERS | FI_ORDER_RMA_RAR | \
 	 FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW)
-#define TRANSMIT_FLAGS                                                                      \
-	(FI_COMPLETION | FI_INJECT | FI_FENCE | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | \
-	 FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_COMMIT_COMPLETE)
+#define TRANSMIT_FLAGS (FI_COMPLETION | FI_INJECT | FI_FENCE | RS_COMPLETION_LEVELS)
 #define RECEIVE_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
 
 /* Both are newer than the oldest headers that the provider builds on. */

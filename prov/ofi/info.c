@@ -11,9 +11,6 @@
 #include "ofi/formats.h"
 #include "xfer/endpoint.h"
 
-#define MESSAGE_DIRECTIONS (FI_SEND | FI_RECV)
-#define MEMORY_DIRECTIONS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
-
 /* These cost nothing and change nothing until they are used, so every answer has them. */
 #define FREE_CAPS \
 	(FI_MULTI_RECV | FI_FENCE | FI_TRIGGER | FI_LOCAL_COMM | FI_REMOTE_COMM | FI_SHARED_AV)
@@ -126,10 +123,10 @@ static uint64_t complete_caps(uint64_t caps, uint64_t all)
 {
 	if (!(caps & RS_CLASS_CAPS))
 		caps |= all & RS_CLASS_CAPS;
-	if (caps & (FI_MSG | FI_TAGGED) && !(caps & MESSAGE_DIRECTIONS))
-		caps |= all & MESSAGE_DIRECTIONS;
-	if (caps & (FI_RMA | FI_ATOMIC) && !(caps & MEMORY_DIRECTIONS))
-		caps |= all & MEMORY_DIRECTIONS;
+	if (caps & RS_MESSAGE_CAPS && !(caps & RS_MESSAGE_DIRECTIONS))
+		caps |= all & RS_MESSAGE_DIRECTIONS;
+	if (caps & RS_MEMORY_CAPS && !(caps & RS_MEMORY_DIRECTIONS))
+		caps |= all & RS_MEMORY_DIRECTIONS;
 	if (caps & FI_SOURCE_ERR)
 		caps |= FI_SOURCE;
 	return caps | FREE_CAPS;

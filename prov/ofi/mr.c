@@ -118,8 +118,8 @@ void rs_mr_disown_all(struct rs_list *regions)
 
 static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	struct rs_ep *ep = other ? rs_ep_find(other) : NULL;
-	struct rs_cntr *cntr = other ? rs_cntr_of(other) : NULL;
+	struct rs_ep *ep = rs_ep_find(other);
+	struct rs_cntr *cntr = rs_cntr_of(other);
 	struct rs_mr *mr = mr_of(fid);
 	int result;
 

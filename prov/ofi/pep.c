@@ -96,13 +96,6 @@ void rs_connreq_reject(struct rs_connreq *connreq)
 	rs_engine_unlock(engine);
 }
 
-static void name_service(struct rs_name *name, const struct rs_ip *ip, uint16_t port)
-{
-	rs_name_init(name, RS_NAME_SERVICE, NULL, port);
-	if (!rs_ip_is_unspecified(ip))
-		rs_name_add(name, ip);
-}
-
 /* A call within the host comes by no address, so the best that the caller has stands in. */
 static void name_caller(struct rs_name *name, const struct rs_invitation *invitation)
 {
@@ -111,7 +104,7 @@ static void name_caller(struct rs_name *name, const struct rs_invitation *invita
 
 	if (rs_ip_is_unspecified(&ip) && caller->contact_count)
 		ip = caller->contacts[0].ip;
-	name_service(name, &ip, caller->port);
+	rs_address_service(name, &ip, caller->port);
 }
 
 int rs_connreq_read(struct rs_connreq *connreq, struct rs_invitation *invitation,
@@ -233,7 +226,7 @@ static int announce(struct rs_pep *pep, struct rs_connreq *connreq)
 	if (!info)
 		return -FI_ENOMEM;
 	info->handle = &connreq->fid;
-	name_service(&local, &invitation->local, connreq->origin.name.port);
+	rs_address_service(&local, &invitation->local, connreq->origin.name.port);
 	name_caller(&remote, invitation);
 
 	error = rs_address_store(format, &local, &info->src_addr, &info->src_addrlen);
@@ -333,7 +326,7 @@ int rs_pep_reject(struct fid_pep *fid, fid_t handle, const void *data, size_t le
 static int bind_pep(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct rs_pep *pep = rs_container_of(fid, struct rs_pep, fid.fid);
-	struct rs_eq *eq = other ? rs_eq_of(other) : NULL;
+	struct rs_eq *eq = rs_eq_of(other);
 	int error = -FI_EINVAL;
 
 	rs_engine_lock(pep->source.engine);

@@ -1,5 +1,5 @@
-/* trigger.c: the deferred work of a domain. */
-#include "ofi/trigger.h"
+/* deferred.c: the deferred work of a domain. */
+#include "ofi/deferred.h"
 
 #include "ofi/atomic.h"
 #include "ofi/msg.h"
@@ -133,7 +133,7 @@ static int flush_work(struct rs_domain *domain, const struct fi_deferred_work *w
 	return 0;
 }
 
-int rs_work_control(struct rs_domain *domain, int command, void *argument)
+int rs_deferred_control(struct rs_domain *domain, int command, void *argument)
 {
 	int error = -FI_ENOSYS;
 
