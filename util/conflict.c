@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "command.h"
+#include "screen.h"
 #include "text.h"
 
 /* "--name value" or "--name=value", with one dash or two. */
@@ -137,8 +138,7 @@ static void check_slurm(const struct option *option)
 	if (!all)
 		refuse(option, count_words(option),
 		       "would keep Ripstop's settings from the ranks: leave it out, or begin its "
-		       "list "
-		       "with ALL");
+		       "list with ALL");
 }
 
 static void check_option(const struct rs_job *job, enum rs_launcher launcher,

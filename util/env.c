@@ -8,18 +8,14 @@
 #include "job.h"
 #include "launcher.h"
 #include "options.h"
+#include "text.h"
 
 /* The ';' keeps the lines apart under an `eval` that was given no quotes. */
 static void print_export(const char *name)
 {
-	printf("export %s='", name);
-	for (const char *next = getenv(name); next && *next; next++) {
-		if (*next == '\'')
-			fputs("'\\''", stdout);
-		else
-			putchar(*next);
-	}
-	puts("';");
+	printf("export %s", name);
+	rs_text_quote(stdout, "=", getenv(name) ?: "");
+	puts(";");
 }
 
 static int run(char **arguments)

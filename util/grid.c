@@ -57,14 +57,11 @@ void rs_grid_add(struct rs_grid *grid, enum rs_tone tone, const char *format, ..
 	struct column *column = &grid->columns[grid->cell_count % grid->column_count];
 	struct cell cell = { .tone = tone };
 	va_list arguments;
-	char *text;
 
 	va_start(arguments, format);
-	text = rs_text_format_list(format, arguments);
+	cell.text = rs_screen_format(format, arguments);
 	va_end(arguments);
-	cell.text = rs_screen_escape(text);
 	cell.width = rs_screen_width(cell.text);
-	free(text);
 
 	column->width = rs_max(column->width, cell.width);
 	if (grid->cell_count == grid->cell_room) {

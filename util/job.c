@@ -8,6 +8,7 @@
 
 #include "command.h"
 #include "provider.h"
+#include "screen.h"
 #include "text.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"

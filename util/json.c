@@ -40,17 +40,23 @@ json_t *rs_json_text(const char *text)
 	return json_string(text) ?: escape_high_bytes(text);
 }
 
+json_t *rs_json_format_list(const char *format, va_list arguments)
+{
+	char *text = rs_text_format_list(format, arguments);
+	json_t *string = rs_json_text(text);
+
+	free(text);
+	return string;
+}
+
 json_t *rs_json_format(const char *format, ...)
 {
 	va_list arguments;
 	json_t *string;
-	char *text;
 
 	va_start(arguments, format);
-	text = rs_text_format_list(format, arguments);
+	string = rs_json_format_list(format, arguments);
 	va_end(arguments);
-	string = rs_json_text(text);
-	free(text);
 	return string;
 }
 

@@ -18,6 +18,7 @@ void rs_json_prepare(void);
  */
 json_t *rs_json_text(const char *text);
 json_t *rs_json_format(const char *format, ...) RS_PRINTF(1);
+json_t *rs_json_format_list(const char *format, va_list arguments);
 
 /* @number, or null if it is 0, for a quantity that may be unknown. */
 json_t *rs_json_known(uint64_t number);

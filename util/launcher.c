@@ -129,8 +129,7 @@ enum rs_launcher rs_launcher_recognise(const char *program)
 	if (facts.kind == RS_LAUNCHER_NONE)
 		rs_fail(RS_EXIT_FAILED,
 			"%s is not the launcher of Open MPI, MPICH or Intel MPI: to --version it "
-			"says "
-			"\"%s\". For another MPI, start from what `ripstop env` prints",
+			"says \"%s\". For another MPI, start from what `ripstop env` prints",
 			program, facts.name);
 	if (*facts.other_device)
 		rs_fail(RS_EXIT_FAILED,

@@ -23,10 +23,10 @@ void rs_usage_error(const char *format, ...)
 	char *text;
 
 	va_start(arguments, format);
-	text = rs_text_format_list(format, arguments);
+	text = rs_screen_format(format, arguments);
 	va_end(arguments);
-	errx(RS_EXIT_USAGE, "%s: see `ripstop %s%s--help`", rs_screen_escape(text),
-	     current ? current->name : "", current ? " " : "");
+	errx(RS_EXIT_USAGE, "%s: see `ripstop %s%s--help`", text, current ? current->name : "",
+	     current ? " " : "");
 }
 
 /* Sets *@joined to the value that stands in @word itself, or to NULL. */

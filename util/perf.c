@@ -211,8 +211,7 @@ static int conclude(const struct session *session)
 	if (!json_array_size(session->rails))
 		rs_fail(RS_EXIT_FAILED,
 			"the provider '%s' does not offer tagged messages at both ends%s%s%s%s: "
-			"see "
-			"`fi_info -l`%s",
+			"see `fi_info -l`%s",
 			option(session, "provider"), rail ? " on a rail from " : "", rail ?: "",
 			domain ? " in the domain " : "", domain ?: "",
 			rail ? " and `ripstop devices`" : "");

@@ -10,6 +10,7 @@
 #include "job.h"
 #include "launcher.h"
 #include "options.h"
+#include "text.h"
 
 /*
  * Intel's mpirun is a script that may source the MPI's set-up, which replaces FI_PROVIDER_PATH.
@@ -23,9 +24,7 @@ static char **pin_provider_path(char **command)
 
 	while (command[count])
 		count++;
-	longer = malloc((count + 1) * sizeof(char *) + sizeof(option));
-	if (!longer)
-		errx(RS_EXIT_FAILED, "out of memory");
+	longer = rs_allocate(count + 1 + rs_count_of(option), sizeof(char *));
 	longer[0] = command[0];
 	memcpy(mempcpy(longer + 1, option, sizeof(option)), command + 1, count * sizeof(char *));
 	return longer;

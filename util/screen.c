@@ -1,4 +1,4 @@
-/* screen.c: escaping, colour and the progress line. */
+/* screen.c: escaping, colour, notes and the progress line. */
 #include "screen.h"
 
 #include <err.h>
@@ -22,7 +22,7 @@ static const char *const colours[] = {
 	[RS_TONE_FAINT] = "2", [RS_TONE_HEADING] = "1",
 };
 
-static bool progress_shown;
+static bool progress_shown, silent;
 
 /* The process stays in the C locale, in which settings and numbers are read and written. */
 static locale_t enter_user_locale(void)
@@ -55,7 +55,7 @@ static size_t measure(const char *text, size_t *width)
 	return length;
 }
 
-char *rs_screen_escape(const char *text)
+static char *escape(const char *text)
 {
 	char *escaped = rs_allocate(strlen(text) + 1, ESCAPE_LENGTH);
 	locale_t before = enter_user_locale();
@@ -85,10 +85,10 @@ size_t rs_screen_width(const char *escaped)
 	return width;
 }
 
-static char *format_escaped(const char *format, va_list arguments)
+char *rs_screen_format(const char *format, va_list arguments)
 {
 	char *text = rs_text_format_list(format, arguments);
-	char *escaped = rs_screen_escape(text);
+	char *escaped = escape(text);
 
 	free(text);
 	return escaped;
@@ -101,7 +101,7 @@ static bool is_terminal(int descriptor)
 
 static void print(enum rs_tone tone, const char *format, va_list arguments)
 {
-	char *text = format_escaped(format, arguments);
+	char *text = rs_screen_format(format, arguments);
 
 	rs_screen_clear_progress();
 	if (colours[tone] && *text && !*(getenv("NO_COLOR") ?: "") && is_terminal(STDOUT_FILENO))
@@ -136,10 +136,10 @@ void rs_screen_progress(const char *format, ...)
 	va_list arguments;
 	char *text;
 
-	if (rs_note_is_silenced() || !is_terminal(STDERR_FILENO))
+	if (silent || !is_terminal(STDERR_FILENO))
 		return;
 	va_start(arguments, format);
-	text = format_escaped(format, arguments);
+	text = rs_screen_format(format, arguments);
 	va_end(arguments);
 
 	/* A line that wraps could not be cleared. */
@@ -157,13 +157,33 @@ void rs_screen_clear_progress(void)
 	progress_shown = false;
 }
 
+void rs_note(const char *format, ...)
+{
+	va_list arguments;
+	char *escaped;
+
+	if (silent)
+		return;
+	va_start(arguments, format);
+	escaped = rs_screen_format(format, arguments);
+	va_end(arguments);
+	rs_screen_clear_progress();
+	warnx("%s", escaped);
+	free(escaped);
+}
+
+void rs_note_silence(void)
+{
+	silent = true;
+}
+
 void rs_fail(int status, const char *format, ...)
 {
 	va_list arguments;
 	char *text;
 
 	va_start(arguments, format);
-	text = format_escaped(format, arguments);
+	text = rs_screen_format(format, arguments);
 	va_end(arguments);
 	rs_screen_clear_progress();
 	fflush(stdout);

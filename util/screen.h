@@ -2,6 +2,8 @@
 #ifndef RS_UTIL_SCREEN_H
 #define RS_UTIL_SCREEN_H
 
+#include <stdarg.h>
+
 #include "base/compiler.h"
 
 enum rs_tone {
@@ -14,10 +16,10 @@ enum rs_tone {
 };
 
 /*
- * Returns @text, for the caller to free, with \xNN for each byte that the user's locale does not
+ * Returns the text, for the caller to free, with \xNN for each byte that the user's locale does not
  * print: controls, line ends, marks that turn the text round, and what is no character at all.
  */
-char *rs_screen_escape(const char *text);
+char *rs_screen_format(const char *format, va_list arguments);
 
 /* How many columns @escaped takes. */
 size_t rs_screen_width(const char *escaped);
@@ -31,10 +33,16 @@ void rs_screen_line(enum rs_tone tone, const char *format, ...) RS_PRINTF(2);
 
 /*
  * Says how far long work has come, in one line of stderr that the next takes the place of. It shows
- * only on a terminal, and not after --quiet. Printing through this file or rs_note() clears it.
+ * only on a terminal, and not after --quiet. Printing through this file clears it.
  */
 void rs_screen_progress(const char *format, ...) RS_PRINTF(1);
 void rs_screen_clear_progress(void);
+
+/* One escaped line on stderr about something that does not stop the job. */
+void rs_note(const char *format, ...) RS_PRINTF(1);
+
+/* From now on there is no note, and no progress. */
+void rs_note_silence(void);
 
 /* Ends the command with @status, and one escaped line on stderr. */
 _Noreturn void rs_fail(int status, const char *format, ...) RS_PRINTF(2);

@@ -1,4 +1,4 @@
-/* text.c: strings, lists within a string, and notes to the user. */
+/* text.c: strings, and lists within a string. */
 #include "text.h"
 
 #include <err.h>
@@ -8,14 +8,11 @@
 #include <string.h>
 
 #include "command.h"
-#include "screen.h"
 
 struct item {
 	const char *start;
 	size_t length;
 };
-
-static bool silent;
 
 static void *require_memory(void *memory)
 {
@@ -55,6 +52,18 @@ char *rs_text_format(const char *format, ...)
 const char *rs_text_after(const char *text, const char *prefix)
 {
 	return strncmp(text, prefix, strlen(prefix)) ? NULL : text + strlen(prefix);
+}
+
+void rs_text_quote(FILE *stream, const char *before, const char *word)
+{
+	fprintf(stream, "%s'", before);
+	for (; *word; word++) {
+		if (*word == '\'')
+			fputs("'\\''", stream);
+		else
+			fputc(*word, stream);
+	}
+	fputc('\'', stream);
 }
 
 /* Moves @item, which starts as { list, 0 }, to the next one. Returns false at the end. */
@@ -104,31 +113,4 @@ void rs_items_extend(char **list, char separator, const char *items)
 			    : rs_text_format("%.*s", length, item.start);
 		free(old);
 	}
-}
-
-void rs_note(const char *format, ...)
-{
-	va_list arguments;
-	char *text, *escaped;
-
-	if (silent)
-		return;
-	va_start(arguments, format);
-	text = rs_text_format_list(format, arguments);
-	va_end(arguments);
-	escaped = rs_screen_escape(text);
-	rs_screen_clear_progress();
-	warnx("%s", escaped);
-	free(escaped);
-	free(text);
-}
-
-void rs_note_silence(void)
-{
-	silent = true;
-}
-
-bool rs_note_is_silenced(void)
-{
-	return silent;
 }

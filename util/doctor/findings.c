@@ -23,14 +23,6 @@ static const struct {
 	[RS_FINDING_ERROR] = { "error", RS_TONE_BAD },
 };
 
-static void set_text(json_t *finding, const char *key, const char *format, va_list arguments)
-{
-	char *text = rs_text_format_list(format, arguments);
-
-	json_object_set_new(finding, key, rs_json_text(text));
-	free(text);
-}
-
 json_t *rs_finding_add(json_t *findings, enum rs_severity severity, const char *check,
 		       const char *format, ...)
 {
@@ -39,7 +31,7 @@ json_t *rs_finding_add(json_t *findings, enum rs_severity severity, const char *
 	va_list arguments;
 
 	va_start(arguments, format);
-	set_text(finding, "message", format, arguments);
+	json_object_set_new(finding, "message", rs_json_format_list(format, arguments));
 	va_end(arguments);
 	json_array_append_new(findings, finding);
 	return finding;
@@ -50,7 +42,7 @@ void rs_finding_remedy(json_t *finding, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	set_text(finding, "remedy", format, arguments);
+	json_object_set_new(finding, "remedy", rs_json_format_list(format, arguments));
 	va_end(arguments);
 }
 

@@ -107,18 +107,6 @@ struct rs_meeting *rs_meeting_with_child(void (*guest)(struct rs_meeting *meetin
 	_exit(EXIT_SUCCESS);
 }
 
-static void add_quoted(FILE *line, const char *word)
-{
-	fputs(" '", line);
-	for (; *word; word++) {
-		if (*word == '\'')
-			fputs("'\\''", line);
-		else
-			fputc(*word, line);
-	}
-	fputc('\'', line);
-}
-
 /* As for a job, the other host has the command at the same path, and gets libfabric's settings. */
 static char *remote_command(const char *subcommand)
 {
@@ -131,8 +119,8 @@ static char *remote_command(const char *subcommand)
 	fputs("env", line);
 	for (char **entry = environ; *entry; entry++)
 		if (rs_text_after(*entry, "FI_"))
-			add_quoted(line, *entry);
-	add_quoted(line, program);
+			rs_text_quote(line, " ", *entry);
+	rs_text_quote(line, " ", program);
 	fprintf(line, " %s --stdio", subcommand);
 	if (fclose(line))
 		rs_fail(RS_EXIT_FAILED, "out of memory");
@@ -174,8 +162,7 @@ struct rs_meeting *rs_meeting_by_shell(const char *shell, const char *host, cons
 	if (!await_greeting(ends[0]))
 		rs_fail(RS_EXIT_FAILED,
 			"`%s %s` did not start ripstop there: name another remote shell with "
-			"--rsh, "
-			"or run `ripstop %s --listen` on that host",
+			"--rsh, or run `ripstop %s --listen` on that host",
 			shell, host, subcommand);
 	return over_socket(ends[0], 0, child, host);
 }

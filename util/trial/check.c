@@ -13,6 +13,7 @@
 #include "screen.h"
 #include "text.h"
 #include "trial/echo.h"
+#include "trial/pattern.h"
 #include "trial/station.h"
 
 #define ROUND_TRIPS 20

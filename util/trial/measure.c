@@ -10,6 +10,7 @@
 #include "command.h"
 #include "human.h"
 #include "screen.h"
+#include "trial/pattern.h"
 
 #define WINDOW 64
 #define WINDOW_BYTES (64 << 20)

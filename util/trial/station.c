@@ -145,7 +145,7 @@ bool rs_station_open(struct rs_station *station, const struct rs_station_attr *a
 {
 	struct fi_cq_attr cq_attr = { .format = FI_CQ_FORMAT_TAGGED,
 				      .wait_obj = attr->sleeps ? FI_WAIT_FD : FI_WAIT_NONE };
-	struct fi_av_attr av_attr = { .type = FI_AV_UNSPEC };
+	struct fi_av_attr av_attr = { 0 };
 	struct fi_info *info = rs_station_find(attr);
 
 	*station = (struct rs_station){ .info = info };
@@ -247,26 +247,4 @@ char *rs_station_links(const struct fi_ripstop_path *paths, size_t count, fi_add
 		if (paths[i].peer == peer && paths[i].state == FI_RIPSTOP_PATH_ACTIVE)
 			rs_items_extend(&links, ',', paths[i].link);
 	return links;
-}
-
-static uint8_t pattern_at(size_t place, uint64_t seed)
-{
-	uint64_t word = (place + (seed << 40) + 1) * UINT64_C(0x9e3779b97f4a7c15);
-
-	return ((word ^ (word >> 29)) * UINT64_C(0xbf58476d1ce4e5b9)) >> 56;
-}
-
-void rs_pattern_fill(uint8_t *bytes, size_t size, uint64_t seed)
-{
-	for (size_t i = 0; i < size; i++)
-		bytes[i] = pattern_at(i, seed);
-}
-
-size_t rs_pattern_check(const uint8_t *bytes, size_t size, uint64_t seed)
-{
-	size_t i = 0;
-
-	while (i < size && bytes[i] == pattern_at(i, seed))
-		i++;
-	return i;
 }

@@ -62,8 +62,4 @@ struct fi_ripstop_path *rs_station_paths(const struct rs_station *station, size_
 /* The links of those that work and lead to @peer, with commas, for the caller to free; or NULL. */
 char *rs_station_links(const struct fi_ripstop_path *paths, size_t count, fi_addr_t peer);
 
-/* Bytes that differ with @seed and with their place. The second returns the first that is wrong. */
-void rs_pattern_fill(uint8_t *bytes, size_t size, uint64_t seed);
-size_t rs_pattern_check(const uint8_t *bytes, size_t size, uint64_t seed);
-
 #endif

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "host.h"
 #include "text.h"
 #include "watch/process.h"
 
@@ -115,7 +116,6 @@ static json_t *in_order(json_t *by_key)
 json_t *rs_census_take(const struct rs_question *question)
 {
 	json_t *by_key = json_object(), *hidden = json_object(), *census;
-	char host[HOST_NAME_MAX + 1] = "";
 	size_t count;
 	struct rs_reply *replies = rs_ask(question, &count);
 
@@ -132,8 +132,7 @@ json_t *rs_census_take(const struct rs_question *question)
 		take_reply(json_object_get(by_key, key), reply,
 			   !strcmp(question->request, "pending"));
 	}
-	gethostname(host, sizeof(host) - 1);
-	census = json_pack("{so si so}", "host", rs_json_text(host), "hidden_processes",
+	census = json_pack("{so si so}", "host", rs_json_text(rs_host_name()), "hidden_processes",
 			   (int)json_object_size(hidden), "processes", in_order(by_key));
 	rs_replies_free(replies, count);
 	json_decref(by_key);

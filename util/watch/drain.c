@@ -101,13 +101,12 @@ static json_t *drain_and_wait(const struct order *order)
 static RS_PRINTF(2) void add_obstacle(json_t *census, const char *format, ...)
 {
 	va_list arguments;
-	char *text;
+	json_t *text;
 
 	va_start(arguments, format);
-	text = rs_text_format_list(format, arguments);
+	text = rs_json_format_list(format, arguments);
 	va_end(arguments);
-	json_array_append_new(json_object_get(census, "obstacles"), rs_json_text(text));
-	free(text);
+	json_array_append_new(json_object_get(census, "obstacles"), text);
 }
 
 static void list_obstacles(json_t *census)

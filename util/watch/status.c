@@ -3,8 +3,8 @@
 
 #include "options.h"
 #include "text.h"
+#include "watch/causes.h"
 #include "watch/commands.h"
-#include "watch/findings.h"
 #include "watch/tags.h"
 #include "watch/views.h"
 
@@ -40,7 +40,7 @@ static int run(char **arguments)
 			rs_tags_decode(process, mpi);
 	}
 	if (pending)
-		rs_findings_add(census);
+		rs_causes_find(census);
 
 	if (json)
 		rs_json_print(json_incref(census));

@@ -43,14 +43,13 @@ static RS_PRINTF(4) void put(struct view *view, int width, enum rs_tone tone, co
 {
 	int end = width && view->column + abs(width) < COLS ? view->column + abs(width) : COLS;
 	int at = view->column;
-	char *text, *escaped;
+	char *escaped;
 	wchar_t *characters;
 	va_list arguments;
 
 	va_start(arguments, format);
-	text = rs_text_format_list(format, arguments);
+	escaped = rs_screen_format(format, arguments);
 	va_end(arguments);
-	escaped = rs_screen_escape(text);
 	characters = rs_allocate(strlen(escaped) + 1, sizeof(*characters));
 	mbstowcs(characters, escaped, strlen(escaped));
 	if (width < 0 && (int)rs_screen_width(escaped) < -width)
@@ -62,7 +61,6 @@ static RS_PRINTF(4) void put(struct view *view, int width, enum rs_tone tone, co
 	view->column = width ? end + 1 : at;
 	free(characters);
 	free(escaped);
-	free(text);
 }
 
 static void end_line(struct view *view)

@@ -7,7 +7,7 @@
 void rs_view_overview(const json_t *census, bool all);
 void rs_view_pending(const json_t *census, bool all);
 
-/* With @all, there are series for each peer and path too. */
+/* With @all, there are series for each peer too. */
 void rs_view_prometheus(const json_t *census, bool all);
 
 #endif

@@ -1,5 +1,5 @@
-/* findings.c: near misses between receives and messages, and who waits for whom. */
-#include "watch/findings.h"
+/* causes.c: near misses between receives and messages, and who waits for whom. */
+#include "watch/causes.h"
 
 #include <stdio.h>
 
@@ -35,15 +35,14 @@ static RS_PRINTF(4) void add(struct search *search, const struct rank *rank, con
 			     const char *format, ...)
 {
 	va_list arguments;
-	char *text;
+	json_t *text;
 
 	va_start(arguments, format);
-	text = rs_text_format_list(format, arguments);
+	text = rs_json_format_list(format, arguments);
 	va_end(arguments);
-	json_array_append_new(search->findings, json_pack("{ss sO so}", "kind", kind, "pid",
-							  json_object_get(rank->process, "pid"),
-							  "text", rs_json_text(text)));
-	free(text);
+	json_array_append_new(search->findings,
+			      json_pack("{ss sO so}", "kind", kind, "pid",
+					json_object_get(rank->process, "pid"), "text", text));
 }
 
 static uint64_t absence_of(const struct rank *rank)
@@ -225,7 +224,7 @@ static bool find_cycle(struct search *search, struct rank *rank, size_t depth)
 	return found;
 }
 
-void rs_findings_add(json_t *census)
+void rs_causes_find(json_t *census)
 {
 	size_t room = json_array_size(json_object_get(census, "processes")) + 1;
 	struct search search = { .findings = json_array(),
