@@ -7,8 +7,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "command.h"
 #include "host.h"
+#include "screen.h"
 #include "text.h"
+#include "trial/worker.h"
 
 struct choices {
 	struct rs_settings_listener listener;
@@ -109,6 +112,25 @@ static json_t *write_card(void)
 			 "links", settings.links, "ends", ends, "pins", pins);
 }
 
+static void send_card(struct rs_stream *parent, void *context)
+{
+	rs_stream_send(parent, write_card());
+}
+
+/* librdmacm keeps each device open that it has seen, and later workers could not use those. */
+static json_t *fetch_card(void)
+{
+	struct rs_worker worker;
+	json_t *card;
+
+	rs_worker_start(&worker, send_card, NULL);
+	card = rs_worker_hear(&worker, RS_WORKER_PATIENCE);
+	rs_worker_stop(&worker, RS_SECOND);
+	if (json_object_get(card, "error"))
+		rs_fail(RS_EXIT_FAILED, "%s", rs_json_get_text(card, "error"));
+	return card;
+}
+
 static bool read_end(struct rs_end *end, const json_t *item)
 {
 	char *subnet = rs_text_format("%s/%u", rs_json_get_text(item, "address"),
@@ -189,7 +211,7 @@ void rs_roster_open(struct rs_roster *roster, struct rs_meeting *meeting, bool j
 	size_t rank;
 
 	*roster = (struct rs_roster){
-		.cards = rs_meeting_share(meeting, join ? write_card() : json_null()),
+		.cards = rs_meeting_share(meeting, join ? fetch_card() : json_null()),
 		.members = rs_allocate(meeting->size, sizeof(*roster->members)),
 	};
 	json_array_foreach(roster->cards, rank, card) {
