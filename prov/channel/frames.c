@@ -107,6 +107,14 @@ void rs_channel_make_room(struct rs_channel *channel)
 	}
 }
 
+/* An old path may yet bring some of what was missed, so the last such frame is what counts. */
+static void miss(struct rs_channel *channel, uint32_t sequence)
+{
+	if (!channel->missing || (int32_t)(sequence - channel->last_missed) > 0)
+		channel->last_missed = sequence;
+	channel->missing = channel->has_missed = true;
+}
+
 void rs_channel_put_back(struct rs_channel *channel, size_t length)
 {
 	struct rs_path *path = channel->primary->path;
@@ -116,7 +124,7 @@ void rs_channel_put_back(struct rs_channel *channel, size_t length)
 	if (path->ops->lossless)
 		path->ops->put_back(path, length);
 	else
-		channel->missing = channel->has_missed = true;
+		miss(channel, channel->received);
 }
 
 static void take_own_frame(struct rs_lane *lane, uint8_t type, struct rs_reader reader)
@@ -223,11 +231,14 @@ void rs_frames_arrive_numbered(struct rs_path *path, const void *bytes, size_t l
 		rs_lane_on_pulse(lane, &reader);
 	} else if (envelope.sequence == channel->received) {
 		owe_acknowledgement(channel, length);
-		channel->missing = false;
+		channel->missing &= envelope.sequence != channel->last_missed;
 		take(lane, reader);
 	} else if ((int32_t)(envelope.sequence - channel->received) < 0) {
 		owe_acknowledgement(channel, length);
-	} else if (!channel->has_missed) {
+	} else if (channel->has_missed) {
+		miss(channel, envelope.sequence);
+		rs_watch_quicken(channel);
+	} else {
 		/* Each path starts from the oldest unacknowledged frame, so none can skip one. */
 		rs_channel_violation(channel, "a gap in the frames");
 	}
