@@ -40,12 +40,17 @@ RS_TEST(path_shows_its_link_its_peer_and_its_bytes)
 {
 	const char *link = getenv("FI_RIPSTOP_LINKS");
 	struct rs_node *a = RS_NODE(), *unused = RS_NODE(), *b = RS_NODE();
+	void *source = rs_bytes_random(RS_LARGE), *target = rs_bytes_blank(RS_LARGE);
 	struct fi_ripstop_path out, in;
 
 	rs_node_insert(a, unused);
 	rs_node_insert(a, b);
 	RS_RETURNS(0, query(a, NULL, 0, 0));
-	rs_exchange(a, b, RS_LARGE);
+	/* With no receive waiting, the bytes that were pushed would be sent and counted twice. */
+	rs_receive(b, target, RS_LARGE, 0);
+	rs_send(a, source, RS_LARGE, 0, 0);
+	rs_expect_message(b, target, source, RS_LARGE);
+	rs_expect_done(a, source);
 	out = busiest_path(a, a->peer);
 	in = busiest_path(b, FI_ADDR_NOTAVAIL);
 
@@ -59,8 +64,7 @@ RS_TEST(path_shows_its_link_its_peer_and_its_bytes)
 	assert_int_equal(busiest_path(a, 0).state, 0);
 }
 
-/* Only on these links is each peer sure to have one path, with no second call that raced. */
-RS_TEST_ON(RS_SHM | RS_TCP, paths_are_cut_or_padded_to_the_callers_struct)
+RS_TEST(paths_are_cut_or_padded_to_the_callers_struct)
 {
 	const size_t older = offsetof(struct fi_ripstop_path, device), newer = PATH_SIZE + 16;
 	struct rs_node *a = RS_NODE();
@@ -74,6 +78,8 @@ RS_TEST_ON(RS_SHM | RS_TCP, paths_are_cut_or_padded_to_the_callers_struct)
 		rs_node_insert(a, other);
 		rs_exchange(a, other, RS_SMALL);
 	}
+	/* The rail of a first call, which names no local address, is listed until the next tick. */
+	RS_UNTIL(query(a, NULL, 0, 0) == 2);
 	RS_RETURNS(2, query(a, bytes, 1, older));
 	rs_bytes_expect_blank(bytes + older, 3 * newer - older);
 	RS_RETURNS(2, query(a, bytes, 3, newer));

@@ -38,6 +38,6 @@ command -v valgrind >/dev/null || tap_skip_all 'needs valgrind'
 	grep -m 1 DW_AT_producer) == *'GNU C11 12.'*-O2* ]] ||
 	tap_skip_all 'the budgets are for GCC 12 with -g -O2 on x86-64'
 
-tap_test small_message_keeps_to_its_budget shm 760
+tap_test small_message_keeps_to_its_budget shm 440
 tap_test small_message_keeps_to_its_budget tcp 1750
 tap_done

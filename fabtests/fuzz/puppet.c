@@ -168,9 +168,11 @@ static void close_path(struct rs_path *base, bool gently)
 	.admit = admit, .send = send_frame, .send_piece = send_piece, .release = release,          \
 	.close = close_path
 
-static const struct rs_link_ops far_ops = {
-	.id = RS_LINK_TCP, .spans_hosts = true, .health = report_health, COMMON_OPS
-};
+static const struct rs_link_ops far_ops = { .id = RS_LINK_TCP,
+					    .spans_hosts = true,
+					    .push_size = 8192,
+					    .health = report_health,
+					    COMMON_OPS };
 
 static const struct rs_link_ops near_ops = { .id = RS_LINK_SHM,
 					     .lossless = true,

@@ -104,10 +104,11 @@ static void scribble(size_t side)
 	if (!pair)
 		return;
 	if (where < 3)
-		change_word(pair->segment->rings[pair->in - pair->segment->ways], RS_SHM_RING_SIZE,
-			    pair->reader.tail / 8 + offset);
+		change_word(pair->segment->rings[pair->in - pair->segment->ways], RS_RING_SIZE,
+			    pair->rings.reader.tail / 8 + offset);
 	else if (where == 3)
-		change_word(pair->writer.bytes, RS_SHM_RING_SIZE, pair->writer.head / 8 + offset);
+		change_word(pair->rings.writer.bytes, RS_RING_SIZE,
+			    pair->rings.writer.head / 8 + offset);
 	else if (where < 6)
 		change_word(pair->in->jobs, sizeof(pair->in->jobs), offset);
 	else if (where == 6)

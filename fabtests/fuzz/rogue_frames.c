@@ -47,15 +47,20 @@ static const struct rs_transfer *choose_transfer(struct rs_channel *channel)
 
 static void put_offer(uint64_t length)
 {
-	put_word(fuzz_near(7));
-	put_word(length);
-	put_word(fuzz_byte() % 2);
-	put_word(0);
+	struct rs_wire_offer offer = { .id = fuzz_near(7), .length = length };
+	uint8_t choice = fuzz_byte();
+
+	offer.exposure.words[0] = choice % 2;
+	/* None, a half, all, or more than there is. */
+	offer.pushed = length * (choice / 64) / 2;
+	put(&offer, sizeof(offer));
 }
 
-static void put_message(uint8_t flags)
+static void put_message(struct rs_wire_head *head)
 {
-	put_word(fuzz_byte() % 4);
+	uint8_t flags = head->flags, choice = fuzz_byte();
+
+	put_word(choice % 4);
 	put_word(fuzz_near(NODE_WINDOW));
 	if (flags & RS_WIRE_OFFER) {
 		put_offer(fuzz_number());
@@ -63,7 +68,10 @@ static void put_message(uint8_t flags)
 	}
 	if (flags & RS_WIRE_ANSWER)
 		put_word(fuzz_near(7));
-	put_payload(fuzz_number());
+	if (choice / 32 == 5)
+		head->detail = fuzz_number(); /* a trail */
+	else
+		put_payload(fuzz_number());
 }
 
 /* Returns its length. */
@@ -122,7 +130,7 @@ static void put_body(struct rs_wire_head *head, struct rs_lane *lane)
 	switch (head->type) {
 	case RS_FRAME_MESSAGE:
 	case RS_FRAME_TAGGED:
-		put_message(head->flags);
+		put_message(head);
 		break;
 	case RS_FRAME_WRITE:
 	case RS_FRAME_READ:

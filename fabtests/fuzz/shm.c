@@ -78,7 +78,7 @@ static void publish(uint64_t kind, uint64_t length, uint64_t footprint)
 	head += footprint;
 	*rs_ring_word(segment->rings[0], head) = 0;
 	*rs_ring_word(segment->rings[0], at) =
-		rs_ring_lap(at) << RS_SHM_LAP_SHIFT ^ kind << RS_SHM_KIND_SHIFT ^ length;
+		rs_ring_lap(at) << RS_RING_LAP_SHIFT ^ kind << RS_RING_KIND_SHIFT ^ length;
 }
 
 static void send_item(struct rs_link *link)
@@ -87,25 +87,25 @@ static void send_item(struct rs_link *link)
 	const uint8_t *bytes = observer_expect(&item, RS_FRAME_LIMIT, link->ops->piece_size);
 	struct rs_shm_piece_head piece = { .sink = item.piece.sink, .offset = item.piece.offset };
 	size_t before = piece.sink ? sizeof(piece) : 0, length = before + item.piece.length;
-	uint64_t rest = RS_SHM_RING_SIZE - head % RS_SHM_RING_SIZE;
+	uint64_t rest = RS_RING_SIZE - head % RS_RING_SIZE;
 	char *record;
 
 	if (rs_ring_footprint(length) >= rest) {
 		ring_and_poll(link);
-		publish(RS_SHM_WRAP, 0, rest);
+		publish(RS_RING_WRAP, 0, rest);
 		ring_and_poll(link);
 		fuzz_reach(observer.path, "the ring wraps");
 	}
 	record = (char *)(rs_ring_word(segment->rings[0], head) + 1);
 	memcpy(record, &piece, before);
 	memcpy(record + before, bytes, item.piece.length);
-	publish(piece.sink ? RS_SHM_PIECE : RS_SHM_FRAME, length, rs_ring_footprint(length));
+	publish(piece.sink ? RS_RING_PIECE : RS_RING_FRAME, length, rs_ring_footprint(length));
 }
 
 static void send_junk(struct rs_link *link)
 {
 	uint64_t kind = fuzz_byte() % 16;
-	uint64_t length = fuzz_number() % (1 << RS_SHM_KIND_SHIFT);
+	uint64_t length = fuzz_number() % (1 << RS_RING_KIND_SHIFT);
 
 	/* It may claim so much of the ring that the next record falls on one that is unread. */
 	ring_and_poll(link);

@@ -4,6 +4,7 @@
 #include "buffers.h"
 #include "checker.h"
 #include "connection.h"
+#include "xfer/expect.h"
 
 /* The same on each host, so that a call to the loopback address reaches the wrong endpoint. */
 #define FIRST_PORT 4000
@@ -65,10 +66,11 @@ static bool post_receive(struct sim_receive *receive)
 		sim_buffer_lend(&request->buffer, receive->size, NULL);
 	receive->progress = SIM_POSTED;
 	receive->posted = sim_tick();
-	if (request->buffer.count == 1 && sim_chance(50))
-		result = rs_receiver_post_plain(receiver, request->buffer.iov[0].iov_base,
-						receive->size, request->address, request->tag,
-						request->ignore, receive, flags);
+	if (request->buffer.count == 1 && sim_chance(50) &&
+	    rs_receiver_try_post(receiver, flags & FI_TAGGED, request->buffer.iov[0].iov_base,
+				 receive->size, request->address, request->tag, request->ignore,
+				 receive, flags & FI_TAGGED ? flags : flags | FI_MSG))
+		result = 0;
 	else
 		result = rs_receiver_post(receiver, request);
 	if (lacks_memory(receive->actor, result)) {
@@ -289,6 +291,8 @@ static void on_lost(struct sim_party *party, fi_addr_t address, const struct rs_
 {
 	struct sim_actor *actor = actor_of(party);
 
+	if (sim_script.by_service)
+		sim_script.server_lost_at = sim_now;
 	if (actor->partner)
 		sim_connection_lost(actor, failure->cause, data, length);
 	else

@@ -53,15 +53,20 @@ static void act(struct sim_party *party)
 		.context = end,
 		.payload = { 1, sizeof(words[0]), { { &words[index], sizeof(words[0]) } } },
 	};
+	const struct rs_receive_request receive = {
+		.kind = RS_REQUEST_TAGGED,
+		.flags = FI_COMPLETION,
+		.address = FI_ADDR_UNSPEC,
+		.context = end,
+		.buffer = { 1, sizeof(end->word), { { &end->word, sizeof(end->word) } } },
+	};
 
 	if (closing) {
 		sim_party_close(party);
 		return;
 	}
 	if (!end->posted)
-		end->posted = !rs_receiver_post_plain(party->endpoint.receivers, &end->word,
-						      sizeof(end->word), FI_ADDR_UNSPEC, 0, 0, end,
-						      FI_COMPLETION | FI_TAGGED);
+		end->posted = !rs_receiver_post(party->endpoint.receivers, &receive);
 	if (!end->sent && sim_now >= end->send_at)
 		end->sent = !sim_party_post(party, &request);
 	if (!end->sent || !end->posted)

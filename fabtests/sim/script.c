@@ -29,6 +29,7 @@ void sim_script_choose_setup(void)
 	sim_setup.socket_buffer = sim_scaled(4, 64) * SIM_KIB;
 	sim_setup.eager_size = sim_scaled(2, 8) * SIM_KIB;
 	sim_setup.piece_size = sim_scaled(2, 8) * SIM_KIB;
+	sim_setup.push_size = sim_chance(80) ? sim_scaled(2, 64) * SIM_KIB : 0;
 	sim_setup.reaction_time = sim_scaled(2, 1000) * RS_MICROSECOND;
 	settings->peer_timeout = sim_between(12, 20) * RS_SECOND;
 	if (sim_chance(30))
@@ -97,8 +98,12 @@ static void plan_actors(void)
 /* Sizes at which the protocol changes are the likeliest to go wrong. */
 static size_t some_length(void)
 {
-	const size_t edges[] = { 1, RS_INJECT_SIZE, sim_setup.eager_size, sim_setup.piece_size,
-				 2 * (size_t)sim_setup.piece_size };
+	const size_t edges[] = { 1,
+				 RS_INJECT_SIZE,
+				 sim_setup.eager_size,
+				 sim_setup.piece_size,
+				 2 * (size_t)sim_setup.piece_size,
+				 sim_setup.push_size + 1 };
 
 	if (sim_chance(20))
 		return sim_pick(edges) - 1 + sim_below(3);
@@ -333,6 +338,7 @@ void sim_script_write(void)
 
 	atomic_count = 0;
 	sim_script.act = SIM_ACT_WORK;
+	sim_script.server_lost_at = 0;
 	sim_script.actor_count = 0;
 	sim_script.operation_count = count;
 	sim_script.receive_count = 0;

@@ -99,6 +99,7 @@ struct sim_script {
 	uint64_t span;
 	bool by_service; /* directories hold addresses and ports, not secrets */
 	bool leaves_early;
+	uint64_t server_lost_at; /* the next operation for it waits a whole timeout again */
 	struct sim_actor actors[SIM_ACTOR_LIMIT];
 	size_t actor_count;
 	struct sim_operation operations[SIM_OPERATION_LIMIT];

@@ -32,8 +32,9 @@ static void play(enum sim_act act)
 	sim_for_each_host(host)
 		sim_host_wake(host);
 	while ((unfinished = sim_find_unfinished() ?: sim_connection_unfinished())) {
-		sim_check(sim_now < rs_max(start, sim_weather.last_change) + patience, "%s",
-			  unfinished);
+		uint64_t since = rs_max(sim_weather.last_change, sim_script.server_lost_at);
+
+		sim_check(sim_now < rs_max(start, since) + patience, "%s", unfinished);
 		sim_pass(rs_max((sim_now - start) / 8, 50 * RS_MICROSECOND));
 	}
 }

@@ -71,11 +71,19 @@ static void post_receives(struct sim_end *end)
 	uint64_t *awaited;
 
 	while (*(awaited = &end->awaited[end->receives_posted % SIM_WINDOW_LIMIT]) == SIM_NOTHING) {
+		struct rs_receive_request request = {
+			.kind = RS_REQUEST_TAGGED,
+			.flags = FI_COMPLETION,
+			.address = is_source(end),
+			.context = awaited,
+			.ignore = UINT64_MAX,
+			.buffer = { .count = 1, .length = sim_traffic.flow.size },
+		};
+
 		*awaited = end->receives_posted++;
-		sim_check(!rs_receiver_post_plain(end->party.endpoint.receivers,
-						  buffer_for(end, *awaited), sim_traffic.flow.size,
-						  is_source(end), 0, UINT64_MAX, awaited,
-						  FI_COMPLETION | FI_TAGGED),
+		request.buffer.iov[0] =
+			(struct iovec){ buffer_for(end, *awaited), sim_traffic.flow.size };
+		sim_check(!rs_receiver_post(end->party.endpoint.receivers, &request),
 			  "a receive is refused");
 	}
 }
@@ -146,6 +154,7 @@ void sim_traffic_choose_setup(const uint64_t *megabits)
 	sim_setup.segment_size = 16 * SIM_KIB;
 	sim_setup.socket_buffer = 256 * SIM_KIB;
 	sim_setup.eager_size = 16 * SIM_KIB;
+	sim_setup.push_size = 512 * SIM_KIB;
 	sim_setup.piece_size = 128 * SIM_KIB;
 	sim_setup.reaction_time = 20 * RS_MICROSECOND;
 }

@@ -47,12 +47,31 @@ static void setting_overrides_the_measurements(void **state)
 	assert_int_equal(run(100, UINT64_C(1) << 48, 2000, 1000), 100);
 }
 
+/* Those that are spared are never timed, so they must not put off the next trial. */
+static void only_a_settled_win_of_pieces_spares_transfers(void **state)
+{
+	unsigned int spared = 0, granted;
+
+	rs_choice_init(&choice, RS_SHM_COPY_AUTO);
+	assert_int_equal(rs_choice_spare_pieces(&choice, LENGTH, 100), 0);
+	run(2 * RS_CHOICE_SAMPLES + 10, LENGTH, 1000, 2000);
+	assert_int_equal(rs_choice_spare_pieces(&choice, LENGTH, 100), 0);
+
+	run(2 * RS_CHOICE_SAMPLES + 10, LENGTH / 8, 2000, 1000);
+	assert_int_equal(rs_choice_spare_pieces(&choice, LENGTH / 8, 3), 3);
+	while (spared < 100000 && (granted = rs_choice_spare_pieces(&choice, LENGTH / 8, 100)))
+		spared += granted;
+	assert_in_range(spared, 1, 10000);
+	assert_int_not_equal(run(3, LENGTH / 8, 2000, 1000), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(faster_method_wins_for_each_size_despite_outliers),
 		cmocka_unit_test(winner_that_turns_slow_is_replaced),
 		cmocka_unit_test(setting_overrides_the_measurements),
+		cmocka_unit_test(only_a_settled_win_of_pieces_spares_transfers),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

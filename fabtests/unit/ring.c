@@ -1,9 +1,11 @@
 /* ring.c: tests of the shared ring, with both of its ends in one thread. */
 #include "unit.h"
 
-#include "link/shm/ring.h"
+#include <stdalign.h>
 
-static alignas(RS_CACHE_LINE) char bytes[RS_SHM_RING_SIZE];
+#include "link/ring.h"
+
+static alignas(RS_CACHE_LINE) char bytes[RS_RING_SIZE];
 static struct rs_ring_writer writer;
 static struct rs_ring_reader reader;
 
@@ -27,7 +29,7 @@ static bool put(size_t words, uint64_t word)
 		return false;
 	for (size_t i = 0; i < words; i++)
 		room[i] = word;
-	rs_ring_commit(&writer, RS_SHM_FRAME, words * sizeof(word));
+	rs_ring_commit(&writer, RS_RING_FRAME, words * sizeof(word));
 	return true;
 }
 
@@ -41,7 +43,7 @@ static bool get(uint64_t *last)
 		if (!rs_ring_peek(&reader, &word))
 			return false;
 		assert_true(rs_ring_take(&reader, word, &record));
-	} while (record.kind == RS_SHM_WRAP);
+	} while (record.kind == RS_RING_WRAP);
 	memcpy(last, record.bytes + record.length - sizeof(*last), sizeof(*last));
 	return true;
 }
@@ -50,7 +52,7 @@ static void old_payload_never_passes_for_a_record(void **state)
 {
 	start();
 	for (int step = 0; step < 5000; step++) {
-		uint64_t forged = (rs_ring_lap(writer.head) + 1) << RS_SHM_LAP_SHIFT | 8, word = 0;
+		uint64_t forged = (rs_ring_lap(writer.head) + 1) << RS_RING_LAP_SHIFT | 8, word = 0;
 
 		assert_true(put(1 + random_below(100), forged));
 		assert_true(get(&word));
@@ -75,7 +77,7 @@ static void ring_grows_for_a_reader_that_falls_behind_and_loses_nothing(void **s
 	while (get(&word))
 		assert_int_equal(word, read++);
 	assert_true(read == written && written > 1000);
-	assert_int_equal(writer.limit, RS_SHM_RING_SIZE);
+	assert_int_equal(writer.limit, RS_RING_SIZE);
 }
 
 static void record_that_runs_past_the_end_is_refused(void **state)
@@ -83,7 +85,7 @@ static void record_that_runs_past_the_end_is_refused(void **state)
 	struct rs_record record;
 
 	start();
-	assert_false(rs_ring_take(&reader, RS_SHM_RING_SIZE, &record));
+	assert_false(rs_ring_take(&reader, RS_RING_SIZE, &record));
 }
 
 int main(void)

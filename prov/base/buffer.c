@@ -3,6 +3,16 @@
 
 #include <stdatomic.h>
 
+void rs_copy_backwards(char *to, const char *from, size_t length)
+{
+	for (size_t left = length; left >= RS_SHORT_COPY; left -= RS_SHORT_COPY) {
+		memcpy(to + left - RS_SHORT_COPY, from + left - RS_SHORT_COPY, RS_SHORT_COPY);
+		/* Or the compiler would make a call of the loop. */
+		atomic_signal_fence(memory_order_seq_cst);
+	}
+	memcpy(to, from, RS_SHORT_COPY);
+}
+
 size_t rs_buffer_slice(const struct rs_buffer *buffer, uint64_t offset, uint64_t length,
 		       struct iovec iov[RS_BUFFER_IOV_LIMIT])
 {
@@ -26,10 +36,15 @@ size_t rs_buffer_slice(const struct rs_buffer *buffer, uint64_t offset, uint64_t
 void rs_buffer_read(const struct rs_buffer *buffer, uint64_t offset, void *to, size_t length)
 {
 	struct iovec iov[RS_BUFFER_IOV_LIMIT];
-	size_t count = rs_buffer_slice(buffer, offset, length, iov);
+	size_t count;
 
+	if (rs_likely(buffer->count == 1 && length)) {
+		rs_copy(to, (const char *)buffer->iov->iov_base + offset, length);
+		return;
+	}
+	count = rs_buffer_slice(buffer, offset, length, iov);
 	for (size_t i = 0; i < count; i++) {
-		memcpy(to, iov[i].iov_base, iov[i].iov_len);
+		rs_copy(to, iov[i].iov_base, iov[i].iov_len);
 		to = (char *)to + iov[i].iov_len;
 	}
 }
@@ -58,13 +73,18 @@ void rs_buffer_write(const struct rs_buffer *buffer, uint64_t offset, const void
 		     size_t length)
 {
 	struct iovec iov[RS_BUFFER_IOV_LIMIT];
-	size_t count = rs_buffer_slice(buffer, offset, length, iov);
+	size_t count;
 
+	if (rs_likely(buffer->count == 1 && length && !buffer->in_order)) {
+		rs_copy((char *)buffer->iov->iov_base + offset, from, length);
+		return;
+	}
+	count = rs_buffer_slice(buffer, offset, length, iov);
 	for (size_t i = 0; i < count; i++) {
 		if (buffer->in_order)
 			copy_in_order(iov[i].iov_base, from, iov[i].iov_len);
 		else
-			memcpy(iov[i].iov_base, from, iov[i].iov_len);
+			rs_copy(iov[i].iov_base, from, iov[i].iov_len);
 		from = (const char *)from + iov[i].iov_len;
 	}
 }

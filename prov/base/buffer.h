@@ -16,15 +16,43 @@ struct rs_buffer {
 	bool in_order; /* whoever sees a byte that was written to it sees all before that one */
 };
 
-/* As memcpy(), but with no call for the few bytes of a small message, and NULL with 0 is fine. */
+#define RS_SHORT_COPY 32
+
+/* Two stretches of @step bytes, which may overlap, cover the @length. */
+RS_INLINE void rs_copy_ends(char *to, const char *from, size_t length, size_t step)
+{
+	memcpy(to, from, step);
+	memcpy(to + length - step, from + length - step, step);
+}
+
+/* As memcpy(), for at most RS_SHORT_COPY bytes and with no call. NULL with 0 is fine. */
+RS_INLINE void rs_copy_short(void *to, const void *from, size_t length)
+{
+	if (rs_likely(length - 8 <= 8))
+		rs_copy_ends(to, from, length, 8);
+	else if (length > 16)
+		rs_copy_ends(to, from, length, 16);
+	else if (length >= 4)
+		rs_copy_ends(to, from, length, 4);
+	else if (length >= 2)
+		rs_copy_ends(to, from, length, 2);
+	else if (length)
+		memcpy(to, from, 1);
+}
+
+/* With plain moves, for at least RS_SHORT_COPY bytes. */
+void rs_copy_backwards(char *to, const char *from, size_t length);
+
+/* The same for any length. */
 RS_INLINE void rs_copy(void *to, const void *from, size_t length)
 {
-	if (length >= 8 && length <= 16) {
-		memcpy(to, from, 8);
-		memcpy((char *)to + length - 8, (const char *)from + length - 8, 8);
-	} else if (length) {
+	if (rs_likely(length <= RS_SHORT_COPY))
+		rs_copy_short(to, from, length);
+	/* From glibc, AMD's Zen 3 gets an instruction that is 25 times slower at this distance. */
+	else if (rs_unlikely(((uintptr_t)to - (uintptr_t)from - 1) % 4096 < 31))
+		rs_copy_backwards(to, from, length);
+	else
 		memcpy(to, from, length);
-	}
 }
 
 /* In these three, @offset + @length lies within @buffer. */

@@ -51,9 +51,18 @@ static inline bool rs_poller_probe(struct rs_poller *poller)
 {
 	bool active = false;
 
-	rs_list_for_each_safe(probe, &poller->probes, struct rs_probe, node)
+	for (struct rs_list *node = poller->probes.next; node != &poller->probes;) {
+		struct rs_probe *probe = rs_container_of(node, struct rs_probe, node);
+
+		node = node->next;
 		active |= probe->poll(probe);
+	}
 	return active;
+}
+
+static inline bool rs_poller_has_several_probes(const struct rs_poller *poller)
+{
+	return poller->probes.next != poller->probes.previous;
 }
 
 static inline void rs_poller_add_probe(struct rs_poller *poller, struct rs_probe *probe)

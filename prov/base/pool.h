@@ -22,16 +22,22 @@ static inline void rs_pool_init(struct rs_pool *pool, size_t size, size_t limit)
 	*pool = (struct rs_pool){ .room = limit / size, .size = size };
 }
 
-/* Returns a block that is not cleared, or NULL. */
-static inline void *rs_pool_get(struct rs_pool *pool)
+/* Returns a block that it has kept, or NULL. */
+static inline void *rs_pool_get_spare(struct rs_pool *pool)
 {
 	void *block = pool->spare;
 
 	if (rs_unlikely(!block))
-		return malloc(pool->size);
+		return NULL;
 	pool->spare = *(void **)block;
 	pool->room++;
 	return block;
+}
+
+/* Returns a block that is not cleared, or NULL. */
+static inline void *rs_pool_get(struct rs_pool *pool)
+{
+	return rs_likely(pool->spare) ? rs_pool_get_spare(pool) : malloc(pool->size);
 }
 
 static inline void rs_pool_put(struct rs_pool *pool, void *block)

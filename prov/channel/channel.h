@@ -8,6 +8,20 @@
 /* New operations wait while so many bytes are unacknowledged. */
 #define RS_REPLAY_LIMIT ((size_t)4 << 20)
 
+/*
+ * Up to this length, two copies are over before a direct fetch has begun. Beyond it the receiver
+ * times both, and asks for trails for each power of two where pieces win.
+ */
+#define RS_SHORT_TRAIL 16384
+#define RS_TRAIL_CLASSES 3
+
+static inline unsigned int rs_trail_class(size_t length)
+{
+	return 63 - __builtin_clzll(length / RS_SHORT_TRAIL);
+}
+
+_Static_assert(RS_TRAIL_LIMIT < RS_SHORT_TRAIL << RS_TRAIL_CLASSES, "each length has a class");
+
 struct rs_lane;
 
 enum rs_channel_state {
@@ -44,16 +58,20 @@ struct rs_channel {
 	size_t owed;	 /* bytes that were received and not yet acknowledged */
 	bool wants_room; /* something above was told to wait */
 	bool watched;	 /* the timer ticks quickly */
-	bool missing;	 /* the next frame was put back, and the peer has to send it again */
-	bool has_missed; /* so later ones may come too soon */
+	bool missing;	 /* the peer has to send the frames up to @last_missed again */
+	bool has_missed; /* one was put back once, so later ones may come too soon */
+	uint32_t last_missed;
 	uint64_t rewind_at;
 
 	/* transfer.c and stripe.c */
 	struct rs_list transfers;
-	struct rs_list outflow;	  /* sources with bytes to cut into pieces */
-	uint64_t outflow_bytes;	  /* how many */
-	struct rs_list orphans;	  /* pieces on paths that the peer has yet to fence */
-	struct rs_list resends;	  /* pieces that the fence showed not to have landed */
+	struct rs_list outflow; /* sources with bytes to cut into pieces */
+	uint64_t outflow_bytes; /* how many */
+	unsigned int sources;	/* among the transfers */
+	uint8_t push_ban;	/* so many more offers must be awaited before one is pushed */
+	uint8_t trails[RS_TRAIL_CLASSES]; /* how many more long ones the peer has asked for */
+	struct rs_list orphans;		  /* pieces on paths that the peer has yet to fence */
+	struct rs_list resends;		  /* pieces that the fence showed not to have landed */
 	struct rs_list undecided; /* sinks that may be fetched directly, waiting their turn */
 	unsigned int deciding;	  /* those that have had it, and are under way */
 	bool deciding_direct;
@@ -170,6 +188,29 @@ RS_INLINE void rs_channel_commit(struct rs_channel *channel, size_t length, enum
 		path->ops->commit(path, length);
 	else
 		rs_channel_commit_kept(channel, urgency);
+}
+
+/*
+ * Whether a message's payload should trail its frame, so that the peer copies the first bytes out
+ * while this end copies the last ones in. If so, the frame can be reserved.
+ */
+RS_INLINE bool rs_channel_can_trail(struct rs_channel *channel, size_t length)
+{
+	struct rs_path *path = channel->in_place;
+
+	/* Behind an offer it would only be in the way of that one's pieces. */
+	return length > channel->eager_size && length <= RS_TRAIL_LIMIT && path &&
+	       !channel->sources &&
+	       (length <= RS_SHORT_TRAIL || channel->trails[rs_trail_class(length)]) &&
+	       path->ops->can_trail && path->ops->can_trail(path, length);
+}
+
+/* Right after that frame's commit. */
+RS_INLINE void rs_channel_trail(struct rs_channel *channel, struct rs_buffer payload, size_t length)
+{
+	if (length > RS_SHORT_TRAIL)
+		channel->trails[rs_trail_class(length)]--;
+	channel->in_place->ops->trail(channel->in_place, RS_TRAIL, &payload, length);
 }
 
 /* Sends a frame that cannot wait, made of two parts. */

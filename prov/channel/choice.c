@@ -28,6 +28,19 @@ bool rs_choice_direct(const struct rs_choice *choice, uint64_t length)
 	return class->phase == RS_TRYING_DIRECT;
 }
 
+unsigned int rs_choice_spare_pieces(struct rs_choice *choice, uint64_t length, unsigned int most)
+{
+	struct rs_choice_class *class = &choice->classes[class_of(length)];
+
+	if (choice->setting != RS_SHM_COPY_AUTO)
+		return choice->setting == RS_SHM_COPY_DIRECT ? 0 : most;
+	if (class->phase != RS_USING_WINNER || class->direct_won)
+		return 0;
+	most = rs_min(most, (class->stretch - class->count) / 2);
+	class->count += most;
+	return most;
+}
+
 static void insert_sorted(uint64_t *costs, unsigned int count, uint64_t cost)
 {
 	for (; count && costs[count - 1] > cost; count--)
@@ -53,7 +66,7 @@ void rs_choice_record(struct rs_choice *choice, uint64_t length, bool direct, ui
 	if (choice->setting != RS_SHM_COPY_AUTO || direct != rs_choice_direct(choice, length))
 		return;
 	if (class->phase == RS_USING_WINNER) {
-		if (++class->count == class->stretch) {
+		if (++class->count >= class->stretch) {
 			class->phase = RS_TRYING_DIRECT;
 			class->count = 0;
 		}

@@ -22,6 +22,14 @@ enum rs_budget_id {
 /* What a waiting message takes of the heap, with one hash of it. It is part of the wire format. */
 #define RS_HEADER_CHARGE 320
 
+/* What a message costs that brings a payload of @length bytes. */
+RS_INLINE uint64_t rs_credit_charge(enum rs_budget_id id, uint64_t length)
+{
+	uint64_t data = length > RS_INJECT_SIZE ? length : 0;
+
+	return id == RS_BUDGET_DATA ? data : RS_HEADER_CHARGE + length - data;
+}
+
 /* An endpoint's budget. */
 struct rs_budget {
 	uint64_t size;

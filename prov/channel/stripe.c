@@ -135,9 +135,10 @@ static struct rs_lane *choose(struct rs_transfer *source, uint64_t *size)
 
 	/* Through shared memory the two copies overlap only if there are several pieces. */
 	if (primary->path->ops->lossless)
-		limit = rs_min(limit, rs_max(rs_round_up(source->length / 4, 4096), limit / 4));
+		limit = rs_min(limit, rs_max(rs_round_up(source->wanted / 4, 4096), limit / 4));
 	*size = rs_min(*size, limit);
-	if (count_carriers(channel) > 1 && !source->buffer.in_order)
+	/* A pushed piece must not overtake its offer, so it goes where the frames go. */
+	if (count_carriers(channel) > 1 && source->pulled && !source->buffer.in_order)
 		return choose_among_many(channel, size);
 	if (source->buffer.in_order && !only_primary_has_pieces(channel))
 		return NULL;
@@ -200,7 +201,7 @@ static bool pump_resends(struct rs_channel *channel)
 		struct rs_transfer *source = rs_transfer_find(channel, flight->source);
 		struct rs_piece *piece = &flight->piece;
 
-		while (source && piece->length) {
+		while (source && piece->sink == source->remote && piece->length) {
 			uint64_t sent = send_some(source, piece->offset, piece->length);
 
 			if (!sent)
@@ -222,13 +223,13 @@ void rs_stripe_pump(struct rs_channel *channel)
 		return;
 	while ((source = rs_list_first(&channel->outflow, struct rs_transfer, queue))) {
 		uint64_t before = source->moved;
-		uint64_t sent = send_some(source, before, source->length - before);
+		uint64_t sent = send_some(source, before, source->wanted - before);
 
 		if (!sent)
 			return;
 		source->moved += sent;
 		channel->outflow_bytes -= sent;
-		if (source->moved == source->length) {
+		if (source->moved == source->wanted) {
 			rs_list_remove(&source->queue);
 		} else if (source->moved / TURN_BYTES != before / TURN_BYTES) {
 			rs_list_unlink(&source->queue);

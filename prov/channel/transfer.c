@@ -6,26 +6,42 @@
 
 /* Enough to hide the start of one fetch behind another, and few enough to time each. */
 #define DECIDING_LIMIT 3
+#define PUSH_BAN 8
+
+/* The peer chooses some ids, and other peers may choose the same. */
+static uint64_t hash_of(const struct rs_channel *channel, uint64_t id)
+{
+	return id + (uintptr_t)channel / sizeof(*channel);
+}
+
+/* Ids are never reused, so a late piece or answer finds nothing. */
+static uint64_t new_id(struct rs_channel *channel)
+{
+	return ++channel->hub->last_transfer_id;
+}
 
 static void start(struct rs_transfer *transfer, struct rs_channel *channel,
-		  enum rs_transfer_role role)
+		  enum rs_transfer_role role, uint64_t id)
 {
 	transfer->channel = channel;
 	transfer->role = role;
-	/* Ids are never reused, so a late piece or answer finds nothing. */
-	transfer->id = ++channel->hub->last_transfer_id;
+	transfer->id = id;
 	transfer->remote = 0;
+	transfer->wanted = 0;
 	transfer->moved = 0;
+	transfer->pulled = false;
+	transfer->awaited = false;
 	transfer->deciding = false;
 	transfer->direct = false;
 	rs_list_init(&transfer->queue);
 	rs_list_append(&channel->transfers, &transfer->node);
-	rs_table_insert(&channel->hub->transfers, &transfer->by_id, transfer->id);
+	rs_table_insert(&channel->hub->transfers, &transfer->by_id, hash_of(channel, id));
 }
 
 struct rs_transfer *rs_transfer_find(struct rs_channel *channel, uint64_t id)
 {
-	rs_table_for_each(transfer, &channel->hub->transfers, id, struct rs_transfer, by_id) {
+	rs_table_for_each(transfer, &channel->hub->transfers, hash_of(channel, id),
+			  struct rs_transfer, by_id) {
 		if (transfer->channel == channel)
 			return transfer;
 	}
@@ -42,7 +58,15 @@ static struct rs_transfer *find_as(struct rs_channel *channel, uint64_t id,
 
 void rs_transfer_ask(struct rs_transfer *transfer, struct rs_channel *channel)
 {
-	start(transfer, channel, RS_TRANSFER_ASKING);
+	start(transfer, channel, RS_TRANSFER_ASKING, new_id(channel));
+}
+
+/* Behind another source the path is busy anyway, and with several paths a push would upset them. */
+static uint32_t push_size(const struct rs_channel *channel)
+{
+	const struct rs_path *path = rs_stripe_only_carrier(channel);
+
+	return path && !channel->sources && !channel->push_ban ? path->ops->push_size : 0;
 }
 
 void rs_transfer_offer(struct rs_transfer *transfer, struct rs_channel *channel,
@@ -50,17 +74,78 @@ void rs_transfer_offer(struct rs_transfer *transfer, struct rs_channel *channel,
 {
 	struct rs_path *path = channel->primary ? channel->primary->path : NULL;
 
-	start(transfer, channel, RS_TRANSFER_SOURCE);
+	start(transfer, channel, RS_TRANSFER_SOURCE, new_id(channel));
 	*offer = (struct rs_wire_offer){ .id = transfer->id, .length = transfer->length };
 	if (path && path->ops->expose && !transfer->buffer.in_order)
 		path->ops->expose(path, &transfer->buffer, &offer->exposure);
 	transfer->direct = offer->exposure.words[0];
+	/* A smaller one is offered only because the peer is behind with its receives. */
+	if (!transfer->direct && transfer->length > channel->eager_size)
+		transfer->wanted = offer->pushed = rs_min(transfer->length, push_size(channel));
+	channel->sources++;
+}
+
+/* A source sends its bytes up to @wanted, to the sink @remote. */
+static void want(struct rs_transfer *source, uint64_t remote, uint64_t wanted)
+{
+	struct rs_channel *channel = source->channel;
+
+	if (rs_list_linked(&source->queue))
+		channel->outflow_bytes -= source->wanted - source->moved;
+	rs_list_remove(&source->queue);
+	if (remote != source->remote)
+		source->moved = 0;
+	source->remote = remote;
+	source->wanted = wanted;
+	if (source->moved >= wanted)
+		return;
+	rs_list_append(&channel->outflow, &source->queue);
+	channel->outflow_bytes += wanted - source->moved;
+}
+
+void rs_transfer_commit_offer(struct rs_transfer *transfer, size_t length, enum rs_urgency urgency)
+{
+	/* The first piece takes the frame along. */
+	rs_channel_commit(transfer->channel, length, transfer->wanted ? RS_SEND_SOON : urgency);
+	if (!transfer->wanted)
+		return;
+	want(transfer, RS_TRAIL | transfer->id, transfer->wanted);
+	rs_stripe_pump(transfer->channel);
+}
+
+bool rs_transfer_may_trail(struct rs_channel *channel, size_t length)
+{
+	return length > RS_INJECT_SIZE && length <= RS_TRAIL_LIMIT && channel->primary &&
+	       channel->primary->path->ops->lossless && !rs_transfer_find(channel, RS_TRAIL);
+}
+
+void rs_transfer_take_trail(struct rs_transfer *transfer, struct rs_channel *channel,
+			    uint64_t remote)
+{
+	start(transfer, channel, RS_TRANSFER_SINK, RS_TRAIL);
+	transfer->remote = remote;
+}
+
+static bool is_long_trail(uint64_t length)
+{
+	return length > RS_SHORT_TRAIL && length <= RS_TRAIL_LIMIT;
+}
+
+static unsigned int trails_to_ask_for(const struct rs_transfer *sink)
+{
+	if (!is_long_trail(sink->length))
+		return 0;
+	return sink->deciding ? rs_choice_spare_pieces(&sink->channel->hub->choice, sink->length,
+						       UINT8_MAX)
+			      : UINT8_MAX;
 }
 
 static void pull(struct rs_transfer *sink)
 {
 	struct rs_wire_pull frame = {
 		.head.type = RS_FRAME_PULL,
+		.head.flags = sink->awaited ? RS_WIRE_AWAITED : 0,
+		.head.detail = trails_to_ask_for(sink),
 		.source = sink->remote,
 		.sink = sink->id,
 		.length = sink->length,
@@ -115,12 +200,20 @@ static void decide(struct rs_channel *channel)
 }
 
 void rs_transfer_fetch(struct rs_transfer *transfer, struct rs_channel *channel,
-		       const struct rs_wire_offer *offer)
+		       const struct rs_wire_offer *offer, bool awaited)
 {
-	start(transfer, channel, RS_TRANSFER_SINK);
+	bool pushed;
+
+	/* Pieces that followed a frame which was put back are gone. */
+	awaited &= !channel->has_missed;
+	pushed = awaited && offer->pushed && offer->pushed <= transfer->length;
+	start(transfer, channel, RS_TRANSFER_SINK, pushed ? RS_TRAIL | offer->id : new_id(channel));
 	transfer->remote = offer->id;
 	transfer->exposure = offer->exposure;
-	if (!offer->exposure.words[0]) {
+	transfer->awaited = awaited;
+	if (pushed && offer->pushed == transfer->length)
+		return;
+	if (pushed || !offer->exposure.words[0]) {
 		pull(transfer);
 		return;
 	}
@@ -143,8 +236,10 @@ static void stop(struct rs_transfer *transfer, bool revoke)
 	rs_list_unlink(&transfer->node);
 	if (transfer->role == RS_TRANSFER_ASKING)
 		return;
-	if (transfer->role == RS_TRANSFER_SOURCE && rs_list_linked(&transfer->queue))
-		channel->outflow_bytes -= transfer->length - transfer->moved;
+	if (transfer->role == RS_TRANSFER_SOURCE) {
+		want(transfer, transfer->remote, 0);
+		channel->sources--;
+	}
 	rs_list_unlink(&transfer->queue);
 	if (channel->primary && channel->primary->path->ops->lossless)
 		revoke = revoke && transfer->role == RS_TRANSFER_SOURCE && transfer->direct;
@@ -217,14 +312,19 @@ void rs_transfer_on_pull(struct rs_channel *channel, struct rs_reader *reader)
 		rs_transfer_answer(channel, frame.sink, FI_RIPSTOP_CAUSE_CANCELED);
 		return;
 	}
-	if (source->remote || !frame.sink || !frame.length || frame.length > source->length) {
+	if (source->pulled || !frame.sink || !frame.length || frame.length > source->length) {
 		rs_channel_violation(channel, "a pull that does not fit its offer");
 		return;
 	}
-	source->remote = frame.sink;
-	source->length = frame.length;
-	rs_list_append(&channel->outflow, &source->queue);
-	channel->outflow_bytes += frame.length;
+	if (!(frame.head.flags & RS_WIRE_AWAITED))
+		channel->push_ban = PUSH_BAN;
+	else if (channel->push_ban)
+		channel->push_ban--;
+	if (is_long_trail(frame.length))
+		channel->trails[rs_trail_class(frame.length)] =
+			rs_min(frame.head.detail, UINT8_MAX);
+	source->pulled = true;
+	want(source, frame.sink, frame.length);
 	rs_stripe_pump(channel);
 }
 

@@ -2,7 +2,8 @@
  * transfer.h: anything that waits for a word from the peer, with the buffer that it concerns.
  *
  * Bulk data always moves one way: its owner offers a buffer, the peer fetches it, in pieces or
- * directly, and then answers the offer.
+ * directly, and then answers the offer. The first pieces may be pushed with the offer, which saves
+ * a round trip if their place is ready, and are thrown away if it is not.
  */
 #ifndef RS_CHANNEL_TRANSFER_H
 #define RS_CHANNEL_TRANSFER_H
@@ -28,12 +29,15 @@ struct rs_transfer {
 	struct rs_channel *channel;
 	enum rs_transfer_role role;
 	uint64_t id;
-	uint64_t remote; /* the id at the other end; 0 for a source that is not yet pulled */
+	uint64_t remote; /* the id at the other end; 0 for a source that sends nothing yet */
+	uint64_t wanted; /* of a source: the bytes that are pushed or pulled */
 	uint64_t moved;	 /* bytes that were cut into pieces, or that have landed */
 	struct rs_table_node by_id;
 	struct rs_list node;
 	struct rs_list queue; /* in the channel's outflow, or among its undecided */
 	struct rs_exposure exposure;
+	bool pulled;   /* a source: the peer is known to have its offer */
+	bool awaited;  /* a sink: its pull is to say so */
 	bool deciding; /* it counts among the channel's */
 	bool direct;
 	uint64_t started_at;
@@ -46,9 +50,20 @@ void rs_transfer_ask(struct rs_transfer *transfer, struct rs_channel *channel);
 void rs_transfer_offer(struct rs_transfer *transfer, struct rs_channel *channel,
 		       struct rs_wire_offer *offer);
 
-/* Fetches the first @transfer->length bytes of an offer: at least one. */
+/* In place of rs_channel_commit(), for the frame that holds its offer. */
+void rs_transfer_commit_offer(struct rs_transfer *transfer, size_t length, enum rs_urgency urgency);
+
+/* Whether the peer may announce a trail of @length bytes now; and taking it. @remote may be 0. */
+bool rs_transfer_may_trail(struct rs_channel *channel, size_t length);
+void rs_transfer_take_trail(struct rs_transfer *transfer, struct rs_channel *channel,
+			    uint64_t remote);
+
+/*
+ * Fetches the first @transfer->length bytes of an offer: at least one. It was @awaited if this is
+ * called from the event of its frame.
+ */
 void rs_transfer_fetch(struct rs_transfer *transfer, struct rs_channel *channel,
-		       const struct rs_wire_offer *offer);
+		       const struct rs_wire_offer *offer, bool awaited);
 
 /*
  * Ends it with no callback: no path touches its buffer once this returns. The peer's end of a

@@ -14,6 +14,7 @@
 
 #define RS_INJECT_SIZE 1024
 #define RS_EAGER_LIMIT 65536
+#define RS_TRAIL_LIMIT 65536
 #define RS_ATOMIC_SIZE 4096
 #define RS_REMOTE_IOV_LIMIT 4
 #define RS_CONNECT_DATA_SIZE 256
@@ -134,18 +135,24 @@ struct rs_wire_head {
 
 /* The flags of the channel's own frames. */
 #define RS_WIRE_ACKNOWLEDGE_NOW 0x01 /* pulse: send one back; fence: send one back */
+#define RS_WIRE_AWAITED 0x01	     /* pull: the offer found its buffer waiting */
 #define RS_WIRE_PROBE 0x02	     /* pulse: it is padded, or answers one that was */
 #define RS_WIRE_RETIRED 0x04	     /* close: only the channel ends, not the endpoint */
 #define RS_WIRE_PARK 0x08	     /* pulse: the sender closes this idle path, and fences it */
 #define RS_WIRE_REWIND 0x10	     /* pulse: send again all that is unacknowledged */
+
+/* The sink of pieces that nobody pulled: alone for a trail, with an offer's id for a push. */
+#define RS_TRAIL (UINT64_C(1) << 63)
 
 /* A buffer that waits at its owner until the peer fetches it and answers @id. */
 struct rs_wire_offer {
 	uint64_t id;
 	uint64_t length;
 	struct rs_exposure exposure;
+	uint64_t pushed; /* so many bytes follow at once, in case their place is ready */
 };
 
+/* Detail: the length of a payload that trails it in pieces, on a lossless link. */
 struct rs_wire_message {
 	struct rs_wire_head head;
 	uint64_t tag;
@@ -182,6 +189,7 @@ struct rs_wire_answer {
 	uint64_t id;
 };
 
+/* Detail: how many more payloads of about that length may trail their frames. */
 struct rs_wire_pull {
 	struct rs_wire_head head;
 	uint64_t source;

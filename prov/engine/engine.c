@@ -8,6 +8,9 @@
 #include "base/log.h"
 #include "engine/links.h"
 
+/* While messages may come by a descriptor; and how much rarer after a poll that brought some. */
+#define POLLS_PER_DATA_LOOK 4
+#define ACTIVE_FACTOR 8
 /* A yield that lasts so long has let another thread run. */
 #define TAKEN_YIELD_TIME (4 * RS_MICROSECOND)
 
@@ -203,6 +206,17 @@ bool rs_engine_look_around(struct rs_engine *engine)
 	ready = rs_poller_check(&engine->poller);
 	rs_agenda_advance(&engine->site.agenda, engine->site.agenda.now);
 	return ready;
+}
+
+void rs_engine_consider_looking(struct rs_engine *engine, bool active)
+{
+	unsigned int period = engine->poller.data_watches ? POLLS_PER_DATA_LOOK : RS_POLLS_PER_LOOK;
+
+	if (active)
+		period *= ACTIVE_FACTOR;
+	if (atomic_load_explicit(&engine->due, memory_order_relaxed) ||
+	    !(atomic_load_explicit(&engine->polls, memory_order_relaxed) & (period - 1)))
+		rs_engine_look_around(engine);
 }
 
 void rs_engine_yield(struct rs_engine *engine, unsigned int turn)

@@ -9,6 +9,9 @@
 #include "engine/lock.h"
 #include "status/status.h"
 
+/* A system call on each poll would slow down the paths that are polled directly. */
+#define RS_POLLS_PER_LOOK 1024
+#define RS_SHORTCUT_LIMIT 8
 #define RS_IDLE_POLLS_PER_YIELD 256
 /* A yield that nobody takes up only delays the caller, so the next wait skips so many. */
 #define RS_YIELDS_TO_SKIP 3
@@ -19,6 +22,7 @@ struct rs_engine {
 	atomic_bool due;   /* the keeper asks the caller to look at the clock and the descriptors */
 	atomic_uint idle_polls;	    /* in a row: a hint, which threads may miscount */
 	atomic_uint yields_to_skip; /* likewise */
+	unsigned int shortcuts;	    /* in a row */
 	unsigned int sleepers;	    /* threads that have handed over, and wait to be woken */
 	struct rs_poller poller;
 	struct rs_site site;
@@ -73,20 +77,40 @@ RS_INLINE void rs_engine_note_post(struct rs_engine *engine, size_t length)
 /* Under the lock: runs the descriptors and the timers. Returns whether a descriptor was ready. */
 bool rs_engine_look_around(struct rs_engine *engine);
 
-/* Under the lock: one round of progress. */
+/* Looks around if it is time to, after a poll that was @active or not. */
+void rs_engine_consider_looking(struct rs_engine *engine, bool active);
+
+/* Under the lock: one round of progress. It leaves no task. */
 RS_INLINE void rs_engine_progress(struct rs_engine *engine)
 {
+	bool active = rs_poller_probe(&engine->poller);
 	unsigned int polls = atomic_load_explicit(&engine->polls, memory_order_relaxed) + 1;
-	/* A system call on each poll would slow down the paths that are polled directly. */
-	unsigned int skip = engine->poller.data_watches ? 3 : 1023;
-	bool active;
 
 	atomic_store_explicit(&engine->polls, polls, memory_order_relaxed);
-	active = rs_poller_probe(&engine->poller);
+	engine->shortcuts = 0;
 	if (rs_unlikely(atomic_load_explicit(&engine->due, memory_order_relaxed) ||
-			!(polls & (active ? skip * 8 + 7 : skip))))
-		rs_engine_look_around(engine);
+			!(polls % RS_POLLS_PER_LOOK) || engine->poller.data_watches))
+		rs_engine_consider_looking(engine, active);
 	rs_engine_settle(engine);
+}
+
+/*
+ * Under the lock: whether reading one ring may stand in for a round of progress. Not for long, and
+ * not while another link has work in hand.
+ */
+RS_INLINE bool rs_engine_allows_shortcut(const struct rs_engine *engine)
+{
+	return engine->shortcuts < RS_SHORTCUT_LIMIT &&
+	       !rs_poller_has_several_probes(&engine->poller);
+}
+
+RS_INLINE void rs_engine_count_shortcut(struct rs_engine *engine)
+{
+	engine->shortcuts++;
+	atomic_store_explicit(&engine->polls,
+			      atomic_load_explicit(&engine->polls, memory_order_relaxed) + 1,
+			      memory_order_relaxed);
+	atomic_store_explicit(&engine->idle_polls, 0, memory_order_relaxed);
 }
 
 void rs_engine_yield(struct rs_engine *engine, unsigned int turn);

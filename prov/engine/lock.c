@@ -83,12 +83,9 @@ void rs_lock_let_others_in(struct rs_lock *lock)
 
 void rs_lock_enter_slowly(struct rs_lock *lock)
 {
-	if (!lock->can_bias) {
-		take_mutex(lock);
-		return;
-	}
-	atomic_store_explicit(&lock->inside, false, memory_order_release);
 	take_mutex(lock);
+	if (!lock->can_bias)
+		return;
 	atomic_store_explicit(&lock->inside, true, memory_order_relaxed);
 	atomic_store_explicit(&lock->revoked, false, memory_order_relaxed);
 	pthread_mutex_unlock(&lock->mutex);

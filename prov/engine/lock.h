@@ -35,7 +35,7 @@ bool rs_lock_is_busy(struct rs_lock *lock);
 /* Without the lock, for one who would take it back at once: a mutex lets waiters starve. */
 void rs_lock_let_others_in(struct rs_lock *lock);
 
-/* For data calls. If this fails, rs_lock_enter_slowly() takes the lock. */
+/* For data calls. If this fails it has done nothing, and rs_lock_enter_slowly() takes the lock. */
 RS_INLINE bool rs_lock_try_enter(struct rs_lock *lock)
 {
 	if (rs_unlikely(!lock->can_bias))
@@ -43,15 +43,24 @@ RS_INLINE bool rs_lock_try_enter(struct rs_lock *lock)
 	atomic_store_explicit(&lock->inside, true, memory_order_relaxed);
 	/* Only the compiler must keep this order: a revoker's membarrier stands in for a fence. */
 	atomic_signal_fence(memory_order_seq_cst);
-	return rs_likely(!atomic_load_explicit(&lock->revoked, memory_order_acquire));
+	if (rs_likely(!atomic_load_explicit(&lock->revoked, memory_order_acquire)))
+		return true;
+	atomic_store_explicit(&lock->inside, false, memory_order_release);
+	return false;
 }
 
 void rs_lock_enter_slowly(struct rs_lock *lock);
 
+/* After a rs_lock_try_enter() that succeeded. */
+RS_INLINE void rs_lock_leave_biased(struct rs_lock *lock)
+{
+	atomic_store_explicit(&lock->inside, false, memory_order_release);
+}
+
 RS_INLINE void rs_lock_leave(struct rs_lock *lock)
 {
 	if (rs_likely(lock->can_bias))
-		atomic_store_explicit(&lock->inside, false, memory_order_release);
+		rs_lock_leave_biased(lock);
 	else
 		pthread_mutex_unlock(&lock->mutex);
 }

@@ -14,6 +14,7 @@
 #include "base/address.h"
 #include "base/buffer.h"
 #include "base/settings.h"
+#include "link/ring.h"
 
 /* The largest frame: a payload of 64 KiB and its headers. Every link takes it. */
 #define RS_FRAME_LIMIT ((size_t)65536 + 256)
@@ -97,6 +98,8 @@ struct rs_path {
 	const struct rs_path_events *events; /* its owner sets these two */
 	void *owner;
 	struct rs_link *link;
+	/* If not NULL, its owner may put frames in and take frames out with no call. */
+	struct rs_rings *rings;
 	/* On a link that spans hosts; known by the first frame. */
 	struct rs_ip local;
 	struct rs_ip remote;
@@ -113,6 +116,8 @@ struct rs_link_ops {
 	/* The largest payload that is best sent in a frame, and the best size of a piece. */
 	uint32_t eager_size;
 	uint32_t piece_size;
+	/* What it moves in about a round trip. 0 if pieces are best not sent before a pull. */
+	uint32_t push_size;
 
 	/* Starts to take calls. Until then they wait. */
 	int (*start)(struct rs_link *link);
@@ -139,8 +144,16 @@ struct rs_link_ops {
 	/* A lossless link lets a frame be built in place. NULL means no room, as above. */
 	void *(*reserve)(struct rs_path *path, size_t length);
 	void (*commit)(struct rs_path *path, size_t length);
-	/* From the frame event of a lossless link: that frame, of @length bytes, is to come again.
+	/* Wakes the other end, when the path's rings say so. */
+	void (*wake)(struct rs_path *path);
+	/*
+	 * Whether a payload of @length bytes had best trail a small frame, and there is room for
+	 * both now. Its pieces are then copied at once, and land before any later frame. Optional.
 	 */
+	bool (*can_trail)(struct rs_path *path, size_t length);
+	void (*trail)(struct rs_path *path, uint64_t sink, const struct rs_buffer *buffer,
+		      size_t length);
+	/* From a lossless link's frame event: that frame, of @length bytes, is to come again. */
 	void (*put_back)(struct rs_path *path, size_t length);
 	/*
 	 * Neither end of the path touches @buffer again once this returns; a fetch into it ends

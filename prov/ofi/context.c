@@ -71,7 +71,8 @@ static void refresh_handle(struct rs_handle *handle)
 	handle->sends = open & FI_SEND ? context->caps & RS_MESSAGE_CAPS : 0;
 	handle->receives = open & FI_RECV ? context->caps & RS_MESSAGE_CAPS : 0;
 	handle->quick_sends = handle->transmit_flags & ~RS_QUICK_SEND_FLAGS ? 0 : handle->sends;
-	handle->quick_receives = handle->receive_defaults & ~FI_COMPLETION ? 0 : handle->receives;
+	handle->quick_receives =
+		!context->ep || handle->receive_defaults & ~FI_COMPLETION ? 0 : handle->receives;
 }
 
 void rs_context_init(struct rs_context *context, const struct fid *fid, struct rs_domain *domain,
@@ -130,6 +131,7 @@ static void apply_bindings(struct rs_context *context)
 	sender->reads = counter_in(context, 2);
 	if (!receiver)
 		return;
+	rs_receiver_forget_partner(receiver);
 	receiver->completions = context->receive_cq ? &context->receive_cq->completions : NULL;
 	receiver->receives = counter_in(context, 3);
 	receiver->remote_writes = remote ? counter_in(context, 4) : NULL;

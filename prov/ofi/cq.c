@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "ofi/error.h"
 #include "ofi/unsupported.h"
+#include "xfer/plain.h"
 
 /* A queue grows when it must, so the size that is asked for only says where it starts. */
 #define SMALLEST_RING 128
@@ -28,22 +29,28 @@ static struct rs_cq *cq_of(struct fid_cq *fid)
 RS_INLINE ssize_t take(struct rs_completions *completions, char *buffer, size_t count,
 		       fi_addr_t *sources, size_t entry_size)
 {
-	size_t ready = rs_completions_count(completions);
-	size_t taken;
+	/* Copies, since the compiler must assume that the caller's buffer holds the originals. */
+	const struct rs_completion *ring = completions->ring;
+	size_t head = completions->head, tail = completions->tail, taken = 0;
 
-	if (!ready)
+	if (head == tail)
 		return -FI_EAGAIN;
-	count = rs_min(count, ready);
-	for (taken = 0; taken < count; taken++) {
-		const struct rs_completion *completion = rs_completions_first(completions);
+	for (; taken != count; buffer += entry_size) {
+		const struct rs_completion *completion = &ring[head & completions->mask];
 
-		if (rs_unlikely(completion->failure))
-			return taken ? (ssize_t)taken : -FI_EAVAIL;
-		memcpy(buffer + taken * entry_size, &completion->entry, entry_size);
+		if (rs_unlikely(completion->failure)) {
+			if (!taken)
+				return -FI_EAVAIL;
+			break;
+		}
+		memcpy(buffer, &completion->entry, entry_size);
 		if (sources)
 			sources[taken] = completion->source;
-		rs_completions_pop(completions);
+		taken++;
+		if (++head == tail)
+			break;
 	}
+	completions->head = head;
 	return (ssize_t)taken;
 }
 
@@ -52,8 +59,7 @@ static void show(struct rs_cq *cq)
 	rs_wait_show(&cq->waitable.wait, rs_completions_count(&cq->completions));
 }
 
-static RS_NOINLINE ssize_t take_and_show(struct rs_cq *cq, void *buffer, size_t count,
-					 fi_addr_t *sources)
+static ssize_t take_and_show(struct rs_cq *cq, void *buffer, size_t count, fi_addr_t *sources)
 {
 	ssize_t result = take(&cq->completions, buffer, count, sources, cq->entry_size);
 
@@ -61,8 +67,8 @@ static RS_NOINLINE ssize_t take_and_show(struct rs_cq *cq, void *buffer, size_t 
 	return result;
 }
 
-RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, fi_addr_t *sources,
-			       size_t entry_size)
+static RS_NOINLINE ssize_t read_slowly(struct fid_cq *fid, void *buffer, size_t count,
+				       fi_addr_t *sources)
 {
 	struct rs_cq *cq = cq_of(fid);
 	struct rs_engine *engine = &cq->domain->engine;
@@ -70,13 +76,42 @@ RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, f
 
 	rs_engine_enter(engine);
 	/* Entries that come and go within this call need not pass through the descriptor. */
-	cq->waitable.wait.muted = cq->completions.listener;
+	cq->waitable.wait.muted = true;
 	rs_engine_progress(engine);
-	if (rs_unlikely(cq->completions.listener))
-		result = take_and_show(cq, buffer, count, sources);
-	else
-		result = take(&cq->completions, buffer, count, sources, entry_size);
+	result = take_and_show(cq, buffer, count, sources);
 	rs_engine_leave(engine);
+	rs_engine_yield_if_idle(engine, result != -FI_EAGAIN);
+	return result;
+}
+
+/* The short way, where the lock is biased and nobody listens to the queue. */
+RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, fi_addr_t *sources,
+			       size_t entry_size)
+{
+	struct rs_cq *cq = cq_of(fid);
+	struct rs_engine *engine = &cq->domain->engine;
+	ssize_t result;
+
+	if (rs_unlikely(!rs_lock_try_enter(&engine->lock)))
+		return read_slowly(fid, buffer, count, sources);
+	if (rs_unlikely(cq->completions.listener)) {
+		rs_lock_leave_biased(&engine->lock);
+		return read_slowly(fid, buffer, count, sources);
+	}
+	if (cq->completions.partner && !rs_completions_count(&cq->completions) &&
+	    rs_engine_allows_shortcut(engine)) {
+		result = (ssize_t)rs_plain_read(cq->completions.partner, buffer, count, entry_size);
+		if (result) {
+			for (ssize_t i = 0; sources && i < result; i++)
+				sources[i] = cq->completions.partner->shown_as;
+			rs_engine_count_shortcut(engine);
+			rs_lock_leave_biased(&engine->lock);
+			return result;
+		}
+	}
+	rs_engine_progress(engine);
+	result = take(&cq->completions, buffer, count, sources, entry_size);
+	rs_lock_leave_biased(&engine->lock);
 	rs_engine_yield_if_idle(engine, result != -FI_EAGAIN);
 	return result;
 }

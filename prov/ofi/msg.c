@@ -2,6 +2,7 @@
 #include "ofi/msg.h"
 
 #include "ofi/post.h"
+#include "xfer/expect.h"
 #include "xfer/send.h"
 
 RS_INLINE enum rs_request_kind kind_of(uint64_t family)
@@ -82,13 +83,30 @@ RS_INLINE ssize_t send_plain(struct fid_ep *ep, uint64_t family, const void *buf
 			data, context, handle->transmit_flags | with_data);
 }
 
-RS_INLINE ssize_t inject(struct fid_ep *ep, uint64_t family, const void *buffer, size_t length,
-			 fi_addr_t address, uint64_t tag, uint64_t with_data, uint64_t data)
+RS_INLINE ssize_t inject_any(struct fid_ep *ep, uint64_t family, const void *buffer, size_t length,
+			     fi_addr_t address, uint64_t tag, uint64_t with_data, uint64_t data)
 {
 	struct rs_handle *handle = rs_handle_of(ep);
 
 	return send_one(handle, family, handle->sends & family && length <= RS_INJECT_SIZE, buffer,
 			length, address, tag, data, NULL, FI_INJECT | with_data);
+}
+
+/* The shortest way of all. Where it returns false it has done nothing. */
+RS_INLINE bool inject_short(struct fid_ep *ep, uint64_t family, const void *buffer, size_t length,
+			    fi_addr_t address, uint64_t tag, uint64_t with_data, uint64_t data)
+{
+	struct rs_handle *handle = rs_handle_of(ep);
+	struct rs_lock *lock = &handle->engine->lock;
+	bool sent;
+
+	if (rs_unlikely(!(handle->sends & family) || length > RS_SHORT_PAYLOAD || !buffer ||
+			!rs_lock_try_enter(lock)))
+		return false;
+	sent = rs_sender_try_inject(&handle->context->sender, buffer, length, address, tag, data,
+				    family | with_data);
+	rs_lock_leave_biased(lock);
+	return sent;
 }
 
 static ssize_t send_list(struct rs_handle *handle, uint64_t family, const struct fi_msg_tagged *msg,
@@ -144,9 +162,9 @@ static ssize_t receive_list(struct rs_handle *handle, uint64_t family,
 	return error ? error : rs_receive_post(handle, &request, flags);
 }
 
-static RS_NOINLINE ssize_t receive_vector(struct fid_ep *ep, uint64_t family,
-					  const struct iovec *iov, size_t count, fi_addr_t address,
-					  uint64_t tag, uint64_t ignore, void *context)
+static ssize_t receive_vector(struct fid_ep *ep, uint64_t family, const struct iovec *iov,
+			      size_t count, fi_addr_t address, uint64_t tag, uint64_t ignore,
+			      void *context)
 {
 	const struct fi_msg_tagged msg = { iov, NULL, count, address, tag, ignore, context, 0 };
 	uint64_t flags = rs_handle_of(ep)->receive_defaults;
@@ -157,23 +175,33 @@ static RS_NOINLINE ssize_t receive_vector(struct fid_ep *ep, uint64_t family,
 	return receive_list(rs_handle_of(ep), family, &msg, flags);
 }
 
+static RS_NOINLINE ssize_t receive_slowly(struct fid_ep *ep, void *buffer, size_t length,
+					  uint64_t family, fi_addr_t address, uint64_t tag,
+					  uint64_t ignore, void *context)
+{
+	/* Upstream's fi_shared_ctx awaits empty messages with a length and no buffer. */
+	const struct iovec iov = { buffer, buffer ? length : 0 };
+
+	return receive_vector(ep, family, &iov, 1, address, tag, ignore, context);
+}
+
 RS_INLINE ssize_t receive_plain(struct fid_ep *ep, uint64_t family, void *buffer, size_t length,
 				fi_addr_t address, uint64_t tag, uint64_t ignore, void *context)
 {
 	const struct rs_handle *handle = rs_handle_of(ep);
 	struct rs_engine *engine = handle->engine;
-	int error;
 
-	/* Upstream's fi_shared_ctx awaits empty messages with a length and no buffer. */
-	if (rs_unlikely(!(handle->quick_receives & family) || (!buffer && length)))
-		return receive_vector(ep, family, &(struct iovec){ buffer, buffer ? length : 0 }, 1,
-				      address, tag, ignore, context);
-	rs_engine_enter(engine);
-	error = rs_receiver_post_plain(handle->receiver, buffer, length, address, tag, ignore,
-				       context, handle->receive_defaults | (family & FI_TAGGED));
-	rs_engine_note_post(engine, length);
-	rs_engine_leave(engine);
-	return error;
+	if (rs_likely(handle->quick_receives & family && (buffer || !length) &&
+		      length < RS_LONG_TRANSFER && rs_lock_try_enter(&engine->lock))) {
+		bool posted = rs_receiver_try_post(handle->receiver, family == FI_TAGGED, buffer,
+						   length, address, tag, ignore, context,
+						   handle->receive_defaults | family);
+
+		rs_lock_leave_biased(&engine->lock);
+		if (rs_likely(posted))
+			return 0;
+	}
+	return receive_slowly(ep, buffer, length, family, address, tag, ignore, context);
 }
 
 static ssize_t msg_recv(struct fid_ep *ep, void *buffer, size_t length, void *desc,
@@ -222,7 +250,7 @@ static ssize_t msg_sendmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t
 
 static ssize_t msg_inject(struct fid_ep *ep, const void *buffer, size_t length, fi_addr_t peer)
 {
-	return inject(ep, FI_MSG, buffer, length, peer, 0, 0, 0);
+	return inject_any(ep, FI_MSG, buffer, length, peer, 0, 0, 0);
 }
 
 static ssize_t msg_senddata(struct fid_ep *ep, const void *buffer, size_t length, void *desc,
@@ -234,7 +262,7 @@ static ssize_t msg_senddata(struct fid_ep *ep, const void *buffer, size_t length
 static ssize_t msg_injectdata(struct fid_ep *ep, const void *buffer, size_t length, uint64_t data,
 			      fi_addr_t peer)
 {
-	return inject(ep, FI_MSG, buffer, length, peer, 0, FI_REMOTE_CQ_DATA, data);
+	return inject_any(ep, FI_MSG, buffer, length, peer, 0, FI_REMOTE_CQ_DATA, data);
 }
 
 ssize_t rs_send_invalidate(struct fid_ep *ep, const struct fi_msg *msg, uint64_t key,
@@ -295,10 +323,18 @@ static ssize_t tagged_sendmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg
 	return msg ? send_list(rs_handle_of(ep), FI_TAGGED, msg, flags) : -FI_EINVAL;
 }
 
+static RS_NOINLINE ssize_t tagged_inject_any(struct fid_ep *ep, const void *buffer, size_t length,
+					     fi_addr_t peer, uint64_t tag)
+{
+	return inject_any(ep, FI_TAGGED, buffer, length, peer, tag, 0, 0);
+}
+
 static ssize_t tagged_inject(struct fid_ep *ep, const void *buffer, size_t length, fi_addr_t peer,
 			     uint64_t tag)
 {
-	return inject(ep, FI_TAGGED, buffer, length, peer, tag, 0, 0);
+	if (rs_likely(inject_short(ep, FI_TAGGED, buffer, length, peer, tag, 0, 0)))
+		return 0;
+	return tagged_inject_any(ep, buffer, length, peer, tag);
 }
 
 static ssize_t tagged_senddata(struct fid_ep *ep, const void *buffer, size_t length, void *desc,
@@ -308,10 +344,20 @@ static ssize_t tagged_senddata(struct fid_ep *ep, const void *buffer, size_t len
 			  context);
 }
 
+static RS_NOINLINE ssize_t tagged_injectdata_any(struct fid_ep *ep, const void *buffer,
+						 size_t length, uint64_t data, fi_addr_t peer,
+						 uint64_t tag)
+{
+	return inject_any(ep, FI_TAGGED, buffer, length, peer, tag, FI_REMOTE_CQ_DATA, data);
+}
+
 static ssize_t tagged_injectdata(struct fid_ep *ep, const void *buffer, size_t length,
 				 uint64_t data, fi_addr_t peer, uint64_t tag)
 {
-	return inject(ep, FI_TAGGED, buffer, length, peer, tag, FI_REMOTE_CQ_DATA, data);
+	if (rs_likely(inject_short(ep, FI_TAGGED, buffer, length, peer, tag, FI_REMOTE_CQ_DATA,
+				   data)))
+		return 0;
+	return tagged_injectdata_any(ep, buffer, length, data, peer, tag);
 }
 
 ssize_t rs_tsend_invalidate(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t key,

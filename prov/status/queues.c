@@ -2,7 +2,7 @@
 #include "status/queues.h"
 
 #include "channel/lane.h"
-#include "xfer/arrival.h"
+#include "xfer/message.h"
 #include "xfer/operation.h"
 
 /* Queues keep no count, which the data path would pay for, so counting stops here. */
@@ -131,7 +131,7 @@ static void write_message(struct walk *walk, const struct rs_list *node)
 		rs_record_bits(walk->records, "tag", message->envelope.tag, 16);
 	rs_record_number(walk->records, "bytes", message->envelope.offer.length);
 	rs_record_text(walk->records, "stage",
-		       message->claimed				 ? "claimed"
+		       !message->queued				 ? "claimed"
 		       : message->envelope.flags & RS_WIRE_OFFER ? "offered"
 								 : "held");
 }

@@ -217,7 +217,7 @@ static void serve_write(const struct access *access, struct rs_reader reader)
 		   offer.length != access->length) {
 		answer(access, FI_RIPSTOP_CAUSE_PROTOCOL);
 	} else if ((sink = make_long(access))) {
-		rs_transfer_fetch(sink, &access->peer->channel, &offer);
+		rs_transfer_fetch(sink, &access->peer->channel, &offer, true);
 	} else {
 		answer(access, FI_RIPSTOP_CAUSE_NO_MEMORY);
 	}
@@ -227,14 +227,20 @@ static void offer_to_read(const struct access *access)
 {
 	struct rs_wire_read_offer frame = { .head.type = RS_FRAME_READ_OFFER,
 					    .id = access->frame.id };
+	struct rs_channel *channel = &access->peer->channel;
 	struct rs_transfer *source = make_long(access);
+	char *room;
 
 	if (!source) {
 		answer(access, FI_RIPSTOP_CAUSE_NO_MEMORY);
 		return;
 	}
-	rs_transfer_offer(source, &access->peer->channel, &frame.offer);
-	rs_channel_send(&access->peer->channel, &frame, sizeof(frame), NULL, 0);
+	rs_transfer_offer(source, channel, &frame.offer);
+	room = rs_channel_reserve(channel, sizeof(frame));
+	if (!room)
+		return;
+	rs_wire_put(room, &frame, sizeof(frame));
+	rs_transfer_commit_offer(source, sizeof(frame), RS_SEND_SOON);
 }
 
 static void serve_read(const struct access *access)

@@ -25,11 +25,14 @@ struct rs_completion {
 	struct rs_failure *failure; /* NULL for a success */
 };
 
+struct rs_peer;
+
 struct rs_completions {
 	struct rs_completion *ring;
 	size_t mask, limit;
 	size_t head, tail;
 	struct rs_listener *listener; /* NULL while nobody listens */
+	struct rs_peer *partner;      /* whose ring brought the last plain message; or NULL */
 };
 
 int rs_completions_init(struct rs_completions *completions, size_t size);
@@ -82,6 +85,20 @@ RS_INLINE struct rs_completion *rs_completions_append(struct rs_completions *com
 	if (rs_unlikely(completions->listener))
 		completions->listener->changed(completions->listener);
 	return completion;
+}
+
+/* Adds a success to a queue that has room. */
+RS_INLINE void rs_completions_add(struct rs_completions *completions,
+				  const struct fi_cq_tagged_entry *entry, fi_addr_t source)
+{
+	struct rs_completion *completion =
+		&completions->ring[completions->tail++ & completions->mask];
+
+	completion->entry = *entry;
+	completion->source = source;
+	completion->failure = NULL;
+	if (rs_unlikely(completions->listener))
+		completions->listener->changed(completions->listener);
 }
 
 void rs_completions_force_room(struct rs_completions *completions);

@@ -107,11 +107,12 @@ static void on_fetched(struct rs_transfer *transfer, enum fi_ripstop_cause cause
 {
 	struct delivery *delivery = rs_container_of(transfer, struct delivery, transfer);
 
-	rs_transfer_answer(transfer->channel, transfer->remote, cause);
+	if (transfer->remote)
+		rs_transfer_answer(transfer->channel, transfer->remote, cause);
 	rs_list_unlink(&delivery->node);
 	if (is_multi(delivery->receive))
 		delivery->receive->fetches--;
-	if (!cause)
+	if (!cause && transfer->id != RS_TRAIL)
 		delivery->peer->counts.received += transfer->length;
 	finish(delivery, cause);
 	free(delivery);
@@ -128,7 +129,7 @@ static struct rs_buffer buffer_of(const struct delivery *delivery)
 }
 
 static enum fi_ripstop_cause start_fetching(const struct delivery *prepared,
-					    const struct rs_wire_offer *offer)
+					    const struct rs_envelope *envelope)
 {
 	struct rs_channel *channel = &prepared->peer->channel;
 	struct delivery *delivery;
@@ -145,7 +146,10 @@ static enum fi_ripstop_cause start_fetching(const struct delivery *prepared,
 	rs_list_append(&delivery->receiver->inbox->fetching, &delivery->node);
 	if (is_multi(delivery->receive))
 		delivery->receive->fetches++;
-	rs_transfer_fetch(&delivery->transfer, channel, offer);
+	if (envelope->flags & RS_WIRE_OFFER)
+		rs_transfer_fetch(&delivery->transfer, channel, &envelope->offer, !envelope->held);
+	else
+		rs_transfer_take_trail(&delivery->transfer, channel, envelope->offer.id);
 	return FI_RIPSTOP_CAUSE_NONE;
 }
 
@@ -186,16 +190,16 @@ void rs_receive_deliver(struct rs_receive *receive, const struct rs_envelope *en
 		.tag = envelope->tag,
 	};
 	take_room(&delivery, envelope->offer.length);
-	if (!(envelope->flags & RS_WIRE_OFFER)) {
+	if (!(envelope->flags & RS_WIRE_OFFER) && payload) {
 		struct rs_buffer buffer = buffer_of(&delivery);
 
 		rs_buffer_write(&buffer, 0, payload, delivery.entry.len);
 	} else if (delivery.entry.len) {
-		cause = start_fetching(&delivery, &envelope->offer);
+		cause = start_fetching(&delivery, envelope);
 		if (!cause)
 			return;
 	}
-	if (envelope->flags & (RS_WIRE_OFFER | RS_WIRE_ANSWER))
+	if (rs_envelope_is_owed_an_answer(envelope))
 		rs_transfer_answer(&envelope->peer->channel, envelope->offer.id, cause);
 	finish(&delivery, cause);
 }

@@ -22,13 +22,22 @@ static void aim_transfer(struct rs_operation *operation, const struct rs_vector 
 	transfer->buffer.in_order = operation->sender->order & FI_ORDER_DATA;
 }
 
-static char *put_offer(char *to, struct rs_operation *operation)
+static void put_offer(char *to, struct rs_operation *operation)
 {
 	struct rs_wire_offer offer;
 
 	aim_transfer(operation, &operation->request.payload);
 	rs_transfer_offer(&operation->transfer, &operation->peer->channel, &offer);
-	return rs_wire_put(to, &offer, sizeof(offer));
+	rs_wire_put(to, &offer, sizeof(offer));
+}
+
+static void commit(struct rs_operation *operation, size_t size, bool offered,
+		   enum rs_urgency urgency)
+{
+	if (offered)
+		rs_transfer_commit_offer(&operation->transfer, size, urgency);
+	else
+		rs_channel_commit(&operation->peer->channel, size, urgency);
 }
 
 /* The answer fills @result. */
@@ -78,10 +87,11 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 	struct rs_credit *headers = &channel->credits[RS_BUDGET_HEADERS];
 	struct rs_credit *data = &channel->credits[RS_BUDGET_DATA];
 	size_t length = request->payload.length;
-	size_t header_charge = RS_HEADER_CHARGE + (length <= RS_INJECT_SIZE ? length : 0);
-	size_t data_charge = length <= RS_INJECT_SIZE ? 0 : length;
-	bool offered =
-		length > channel->eager_size || (data->available < data_charge && data->refused);
+	size_t header_charge = rs_credit_charge(RS_BUDGET_HEADERS, length);
+	size_t data_charge = rs_credit_charge(RS_BUDGET_DATA, length);
+	bool trails = data->available >= data_charge && rs_channel_can_trail(channel, length);
+	bool offered = !trails && (length > channel->eager_size ||
+				   (data->available < data_charge && data->refused));
 	uint8_t flags = answer_flags(operation);
 	struct rs_wire_message message = { .tag = request->tag, .data = request->data };
 	size_t size = sizeof(message);
@@ -92,7 +102,7 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 		size += sizeof(struct rs_wire_offer);
 		data_charge = 0;
 	} else {
-		size += (flags & RS_WIRE_ANSWER ? sizeof(uint64_t) : 0) + length;
+		size += (flags & RS_WIRE_ANSWER ? sizeof(uint64_t) : 0) + (trails ? 0 : length);
 	}
 	if (headers->available < header_charge || data->available < data_charge ||
 	    !(next = rs_channel_try_reserve(channel, size)))
@@ -101,6 +111,7 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 	message.head = make_head(
 		operation, request->kind == RS_REQUEST_TAGGED ? RS_FRAME_TAGGED : RS_FRAME_MESSAGE,
 		flags);
+	message.head.detail = trails ? length : 0;
 	next = rs_wire_put(next, &message, sizeof(message));
 	if (flags & RS_WIRE_ANSWER) {
 		static const struct rs_vector nothing;
@@ -110,9 +121,11 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 	}
 	if (offered)
 		put_offer(next, operation);
-	else
+	else if (!trails)
 		put_vector(next, &request->payload);
-	rs_channel_commit(channel, size, urgency);
+	commit(operation, size, offered, urgency);
+	if (trails)
+		rs_channel_trail(channel, rs_vector_buffer(&request->payload), length);
 
 	headers->available -= header_charge;
 	data->available -= data_charge;
@@ -177,7 +190,7 @@ static enum rs_start encode_access(struct rs_operation *operation, enum rs_urgen
 		access.id = ask(operation, &request->result);
 	}
 	rs_wire_put(frame, &access, sizeof(access));
-	rs_channel_commit(channel, size, urgency);
+	commit(operation, size, offered, urgency);
 	count_access(operation, type, offered);
 	return RS_START_WAITING;
 }

@@ -1,7 +1,7 @@
 /* endpoint.c: opening, connecting and closing an endpoint. */
 #include "xfer/endpoint.h"
 
-#include "xfer/arrival.h"
+#include "xfer/message.h"
 #include "xfer/operation.h"
 
 #define SPARE_OPERATION_BYTES ((size_t)4 << 20)
@@ -60,6 +60,7 @@ void rs_endpoint_set_directory(struct rs_endpoint *endpoint, struct rs_directory
 
 static void silence(struct rs_receiver *receiver)
 {
+	rs_receiver_forget_partner(receiver);
 	receiver->completions = NULL;
 	receiver->receives = receiver->remote_reads = receiver->remote_writes = NULL;
 }
@@ -85,7 +86,7 @@ void rs_endpoint_close(struct rs_endpoint *endpoint)
 	}
 	rs_hub_close(&endpoint->hub);
 	for (size_t i = 0; i < endpoint->receiver_count; i++) {
-		rs_arrival_drop_all(&endpoint->receivers[i]);
+		rs_message_drop_all(&endpoint->receivers[i]);
 		stop_sharing(&endpoint->receivers[i]);
 	}
 	endpoint->directory = NULL;

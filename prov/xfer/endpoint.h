@@ -157,10 +157,12 @@ void rs_receiver_share(struct rs_receiver *receiver, struct rs_receiver *shared)
 /* Returns -FI_ENOMEM, or -FI_EINVAL for an unknown address or a claim of nothing. */
 int rs_receiver_post(struct rs_receiver *receiver, const struct rs_receive_request *request);
 
-/* The short way for one stretch, with no flag beyond FI_COMPLETION and FI_TAGGED. */
-int rs_receiver_post_plain(struct rs_receiver *receiver, void *buffer, size_t length,
-			   fi_addr_t address, uint64_t tag, uint64_t ignore, void *context,
-			   uint64_t flags);
+/* Call it before a receiver's queue or counter changes, and when a peer has ended. */
+static inline void rs_receiver_forget_partner(struct rs_receiver *receiver)
+{
+	if (receiver->completions)
+		receiver->completions->partner = NULL;
+}
 
 /* Cancels the receive @context if nothing has matched it. Returns whether it did. */
 bool rs_receiver_cancel(struct rs_receiver *receiver, void *context);

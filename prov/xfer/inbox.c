@@ -1,7 +1,7 @@
 /* inbox.c: making and ending match queues. */
 #include "xfer/inbox.h"
 
-#include "xfer/arrival.h"
+#include "xfer/message.h"
 
 #define SPARE_BYTES ((size_t)4 << 20)
 

@@ -87,13 +87,25 @@ RS_INLINE void rs_posted_remove(struct rs_posted *posted)
 
 struct rs_posted *rs_posted_search(struct rs_posted_queue *queue, uint64_t tag, uint64_t source);
 
+/* The oldest receive of all if it matches, or NULL. */
+RS_INLINE struct rs_posted *rs_posted_oldest_if(struct rs_posted_queue *queue, uint64_t tag,
+						uint64_t source)
+{
+	struct rs_posted *oldest = rs_container_of(queue->items.next, struct rs_posted, node);
+
+	return rs_likely(!rs_list_empty(&queue->items) &&
+			 rs_pattern_matches(&oldest->pattern, tag, source))
+		       ? oldest
+		       : NULL;
+}
+
 /* The oldest receive that matches, or NULL. */
 RS_INLINE struct rs_posted *rs_posted_find(struct rs_posted_queue *queue, uint64_t tag,
 					   uint64_t source)
 {
-	struct rs_posted *oldest = rs_list_first(&queue->items, struct rs_posted, node);
+	struct rs_posted *oldest = rs_posted_oldest_if(queue, tag, source);
 
-	if (rs_likely(!oldest || rs_pattern_matches(&oldest->pattern, tag, source)))
+	if (rs_likely(oldest) || rs_list_empty(&queue->items))
 		return oldest;
 	return rs_posted_search(queue, tag, source);
 }

@@ -268,7 +268,7 @@ void rs_operation_on_read_offer(struct rs_peer *peer, struct rs_reader reader)
 		rs_channel_violation(&peer->channel, "an offer that does not fit its read");
 	} else {
 		rs_transfer_withdraw(transfer, FI_RIPSTOP_CAUSE_NONE);
-		rs_transfer_fetch(transfer, &peer->channel, &frame.offer);
+		rs_transfer_fetch(transfer, &peer->channel, &frame.offer, true);
 	}
 }
 

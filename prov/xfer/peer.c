@@ -4,6 +4,7 @@
 #include "channel/transfer.h"
 #include "xfer/access.h"
 #include "xfer/arrival.h"
+#include "xfer/message.h"
 #include "xfer/operation.h"
 #include "xfer/receive.h"
 #include "xfer/report.h"
@@ -257,7 +258,7 @@ static void recognise(struct rs_peer *peer, uint64_t index, bool by_address)
 	set_index(peer, index);
 	peer->by_address = by_address;
 	bind_if_vacant(peer);
-	rs_arrival_source_changed(peer);
+	rs_message_source_changed(peer);
 }
 
 void rs_endpoint_inserted(struct rs_endpoint *endpoint, uint64_t index, const struct rs_name *name)
@@ -281,7 +282,7 @@ void rs_endpoint_inserted(struct rs_endpoint *endpoint, uint64_t index, const st
 static void estrange(struct rs_peer *peer)
 {
 	set_index(peer, FI_ADDR_NOTAVAIL);
-	rs_arrival_source_changed(peer);
+	rs_message_source_changed(peer);
 	rs_channel_retire(&peer->channel);
 }
 
@@ -349,7 +350,7 @@ static void on_readdressed(struct rs_channel *channel)
 		return;
 	place_caller(peer);
 	if (peer->index != FI_ADDR_NOTAVAIL)
-		rs_arrival_source_changed(peer);
+		rs_message_source_changed(peer);
 }
 
 static RS_NOINLINE void take_other_frame(struct rs_peer *peer, uint8_t type,
@@ -380,8 +381,10 @@ static RS_NOINLINE void take_other_frame(struct rs_peer *peer, uint8_t type,
 
 static void on_frame(struct rs_channel *channel, uint8_t type, struct rs_reader reader)
 {
-	if (rs_likely(type == RS_FRAME_MESSAGE || type == RS_FRAME_TAGGED))
-		rs_arrival_take(rs_peer_of(channel), type == RS_FRAME_TAGGED, reader);
+	if (rs_likely(type == RS_FRAME_TAGGED))
+		rs_arrival_take_tagged(rs_peer_of(channel), reader);
+	else if (type == RS_FRAME_MESSAGE)
+		rs_arrival_take_message(rs_peer_of(channel), reader);
 	else
 		take_other_frame(rs_peer_of(channel), type, reader);
 }
@@ -420,6 +423,7 @@ static void on_ended(struct rs_channel *channel)
 {
 	struct rs_peer *peer = rs_peer_of(channel);
 
+	rs_receiver_forget_partner(peer->endpoint->receivers);
 	peer->ended = true;
 	peer->clear = false;
 	rs_task_cancel(&peer->resume);

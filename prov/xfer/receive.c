@@ -1,7 +1,7 @@
 /* receive.c: posting, peeking and canceling. */
 #include "xfer/receive.h"
 
-#include "xfer/arrival.h"
+#include "xfer/message.h"
 
 /* A directed receive that has waited so long opens the channel, so that a death ends it. */
 #define AWAIT_DELAY RS_SECOND
@@ -67,7 +67,7 @@ static void note_peek(struct rs_inbox *inbox, const struct rs_pattern *pattern, 
 static void peek(struct rs_receiver *receiver, const struct rs_receive_request *request,
 		 const struct rs_pattern *pattern)
 {
-	struct rs_message *message = rs_arrival_find(receiver->inbox, request->kind, pattern);
+	struct rs_message *message = rs_message_find(receiver->inbox, request->kind, pattern);
 	struct fi_cq_tagged_entry entry = {
 		.op_context = request->context,
 		.flags = FI_RECV | (request->kind == RS_REQUEST_TAGGED ? FI_TAGGED : FI_MSG),
@@ -90,9 +90,9 @@ static void peek(struct rs_receiver *receiver, const struct rs_receive_request *
 	rs_receive_report(envelope->receiver, envelope->peer, FI_COMPLETION, &entry,
 			  FI_RIPSTOP_CAUSE_NONE, 0);
 	if (request->flags & FI_DISCARD)
-		rs_arrival_discard(message);
+		rs_message_discard(message);
 	else if (request->flags & FI_CLAIM)
-		rs_arrival_claim(message, request->context);
+		rs_message_claim(message, request->context);
 }
 
 /* One that is here whole needs no memory, and taking it frees some. */
@@ -100,21 +100,21 @@ static bool can_take(const struct rs_message *message)
 {
 	const struct rs_envelope *envelope = &message->envelope;
 
-	return !(envelope->flags & (RS_WIRE_OFFER | RS_WIRE_ANSWER)) ||
+	return !rs_envelope_is_owed_an_answer(envelope) ||
 	       rs_endpoint_has_memory(envelope->peer->endpoint, NULL);
 }
 
 static int take_claimed(struct rs_receiver *receiver, const struct rs_receive_request *request)
 {
 	static const struct rs_pattern any = { .source = RS_ANY_SOURCE };
-	struct rs_message *message = rs_arrival_find_claimed(receiver->inbox, request->context);
+	struct rs_message *message = rs_message_find_claimed(receiver->inbox, request->context);
 	struct rs_receive *receive =
 		message && can_take(message) ? add_receive(receiver, request, &any) : NULL;
 
 	if (!receive)
 		return message ? -FI_ENOMEM : -FI_EINVAL;
 	receive->flags &= ~FI_MULTI_RECV;
-	rs_arrival_deliver(message, receive);
+	rs_message_deliver(message, receive);
 	return 0;
 }
 
@@ -138,75 +138,20 @@ int rs_receiver_post(struct rs_receiver *receiver, const struct rs_receive_reque
 		peek(receiver, request, &pattern);
 		return 0;
 	}
-	message = rs_arrival_find(receiver->inbox, request->kind, &pattern);
+	message = rs_message_find(receiver->inbox, request->kind, &pattern);
 	receive = !message || can_take(message) ? add_receive(receiver, request, &pattern) : NULL;
 	if (!receive)
 		return -FI_ENOMEM;
 	/* It is the newest in its queue for as long as it is there at all. */
 	for (const struct rs_list *before = receive->posted.node.previous; message;) {
-		rs_arrival_deliver(message, receive);
+		rs_message_deliver(message, receive);
 		if (before->next == posted)
 			return 0;
-		message = rs_arrival_find(receiver->inbox, request->kind, &pattern);
+		message = rs_message_find(receiver->inbox, request->kind, &pattern);
 	}
 	if (peer && rs_peer_is_dead(peer))
 		rs_receive_fail(receive, peer, peer->channel.cause);
 	return 0;
-}
-
-static RS_NOINLINE int post_plain_slowly(struct rs_receiver *receiver, void *buffer, size_t length,
-					 fi_addr_t address, uint64_t tag, uint64_t ignore,
-					 void *context, uint64_t flags)
-{
-	struct rs_receive_request request = {
-		.kind = flags & FI_TAGGED ? RS_REQUEST_TAGGED : RS_REQUEST_MESSAGE,
-		.flags = flags & FI_COMPLETION,
-		.address = address,
-		.context = context,
-		.tag = tag,
-		.ignore = ignore,
-		.buffer = { .count = 1, .length = length, .iov = { { buffer, length } } },
-	};
-
-	return rs_receiver_post(receiver, &request);
-}
-
-int rs_receiver_post_plain(struct rs_receiver *receiver, void *buffer, size_t length,
-			   fi_addr_t address, uint64_t tag, uint64_t ignore, void *context,
-			   uint64_t flags)
-{
-	struct rs_endpoint *endpoint = receiver->endpoint;
-	struct rs_inbox *inbox = receiver->inbox;
-	bool tagged = flags & FI_TAGGED;
-	uint64_t source = RS_ANY_SOURCE;
-	struct rs_receive *receive;
-
-	if (rs_unlikely(!endpoint || !rs_list_empty(&inbox->arrived[tagged].items)))
-		goto slowly;
-	if ((receiver->directed && address != FI_ADDR_UNSPEC) || !endpoint->index_mask) {
-		const struct rs_peer *peer = rs_peer_at(endpoint, address);
-
-		if (rs_unlikely(!peer || peer->channel.state != RS_CHANNEL_OPEN))
-			goto slowly;
-		if (receiver->directed)
-			source = peer->index;
-	}
-	receive = rs_pool_get(&inbox->receives);
-	if (rs_unlikely(!receive))
-		return -FI_ENOMEM;
-	receive->context = context;
-	receive->flags = tagged ? flags : flags | FI_MSG;
-	receive->poster = receiver;
-	receive->posted_at = *inbox->now;
-	receive->posted.pattern = (struct rs_pattern){ tag, ignore, source };
-	receive->buffer.count = 1;
-	receive->buffer.length = length;
-	receive->buffer.iov[0] = (struct iovec){ buffer, length };
-	rs_posted_add(&inbox->posted[tagged], &receive->posted);
-	return 0;
-
-slowly:
-	return post_plain_slowly(receiver, buffer, length, address, tag, ignore, context, flags);
 }
 
 bool rs_receiver_cancel(struct rs_receiver *receiver, void *context)

@@ -28,12 +28,29 @@ struct rs_envelope {
 	struct rs_receiver *receiver;
 	uint64_t tag, data;
 	uint8_t flags;		    /* the wire's. RS_WIRE_ANSWER: it is still owed */
+	bool held;		    /* it came before its receive */
 	struct rs_wire_offer offer; /* its id and length are valid for an eager one too */
 };
 
 static inline struct rs_receive *rs_receive_of(struct rs_posted *posted)
 {
 	return rs_container_of(posted, struct rs_receive, posted);
+}
+
+/* The bytes that come with it unasked, and have to be held if no receive takes them. */
+static inline size_t rs_envelope_payload(const struct rs_envelope *envelope)
+{
+	return envelope->flags & RS_WIRE_OFFER ? 0 : envelope->offer.length;
+}
+
+static inline bool rs_envelope_is_owed_an_answer(const struct rs_envelope *envelope)
+{
+	return envelope->flags & (RS_WIRE_OFFER | RS_WIRE_ANSWER);
+}
+
+static inline uint64_t rs_envelope_charge(const struct rs_envelope *envelope, enum rs_budget_id id)
+{
+	return rs_credit_charge(id, rs_envelope_payload(envelope));
 }
 
 static inline uint64_t rs_wire_to_cq_flags(uint8_t flags)
@@ -44,7 +61,7 @@ static inline uint64_t rs_wire_to_cq_flags(uint8_t flags)
 
 /*
  * Gives a message to a receive that is posted, and takes the receive out of its queue unless it has
- * room for more. @payload is that of an eager message.
+ * room for more. @payload is that of an eager message, or NULL if it trails the frame.
  */
 void rs_receive_deliver(struct rs_receive *receive, const struct rs_envelope *envelope,
 			const void *payload);

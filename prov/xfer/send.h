@@ -15,6 +15,63 @@ RS_INLINE uint8_t rs_sender_wire_flags(const struct rs_sender *sender)
 	return sender->order & FI_ORDER_DATA ? RS_WIRE_IN_ORDER : 0;
 }
 
+#define RS_SHORT_PAYLOAD (RS_RING_SHORT_FRAME - sizeof(struct rs_wire_message))
+
+_Static_assert(RS_SHORT_PAYLOAD <= RS_SHORT_COPY, "it is copied with no call");
+
+/* @flags: FI_TAGGED, FI_REMOTE_CQ_DATA. */
+RS_INLINE struct rs_wire_head rs_message_head(uint64_t flags)
+{
+	return (struct rs_wire_head){
+		.type = flags & FI_TAGGED ? RS_FRAME_TAGGED : RS_FRAME_MESSAGE,
+		.flags = flags & FI_REMOTE_CQ_DATA ? RS_WIRE_DATA : 0,
+	};
+}
+
+RS_INLINE void rs_sender_count(struct rs_sender *sender, struct rs_peer *peer, size_t length)
+{
+	for (int id = 0; id < RS_BUDGET_COUNT; id++)
+		peer->channel.credits[id].available -= rs_credit_charge(id, length);
+	peer->last_sender = sender;
+	peer->counts.messages++;
+	peer->counts.sent += length;
+}
+
+/*
+ * Puts a message of at most RS_SHORT_PAYLOAD bytes straight in a ring, with no completion. Where it
+ * returns false it has done nothing. It leaves no task that cannot wait for the next poll.
+ */
+RS_INLINE bool rs_sender_try_inject(struct rs_sender *sender, const void *buffer, size_t length,
+				    fi_addr_t address, uint64_t tag, uint64_t data, uint64_t flags)
+{
+	const struct rs_endpoint *endpoint = sender->endpoint;
+	struct rs_wire_message *message;
+	struct rs_peer *peer;
+	struct rs_rings *rings;
+	struct rs_path *path;
+
+	/* An address that names a receive context is beyond the limit too. */
+	if (rs_unlikely(address >= endpoint->peer_limit || sender->sends ||
+			rs_sender_wire_flags(sender)))
+		return false;
+	peer = endpoint->peers[address];
+	if (rs_unlikely(!peer || !peer->clear || !(path = peer->channel.in_place) ||
+			!(rings = path->rings) ||
+			peer->channel.credits[RS_BUDGET_HEADERS].available <
+				RS_HEADER_CHARGE + length ||
+			!(message = rs_ring_try_reserve(&rings->writer, RS_RING_SHORT_FRAME))))
+		return false;
+	message->head = rs_message_head(flags);
+	message->tag = tag;
+	message->data = data;
+	rs_copy_short(message + 1, buffer, length);
+	if (rs_unlikely(rs_rings_commit_short(rings, message, sizeof(*message) + length)))
+		path->ops->wake(path);
+	peer->channel.sent++;
+	rs_sender_count(sender, peer, length);
+	return true;
+}
+
 /*
  * Sends a message with no flag beyond FI_COMPLETION, FI_INJECT, FI_INJECT_COMPLETE, FI_MORE,
  * FI_REMOTE_CQ_DATA and, for a tagged one, FI_TAGGED. Where it returns false it has done nothing,
@@ -27,32 +84,24 @@ RS_INLINE bool rs_sender_try_send(struct rs_sender *sender, const void *buffer, 
 	struct rs_peer *peer = rs_peer_at(sender->endpoint, address);
 	struct rs_completions *completions = flags & FI_COMPLETION ? sender->completions : NULL;
 	struct rs_wire_message *message;
-	struct rs_credit *credit;
 
-	if (rs_unlikely(!peer || !peer->clear || length > RS_INJECT_SIZE))
-		return false;
-	credit = &peer->channel.credits[RS_BUDGET_HEADERS];
-	if (rs_unlikely(credit->available < RS_HEADER_CHARGE + length ||
+	if (rs_unlikely(!peer || !peer->clear || length > peer->channel.eager_size ||
 			(completions && !rs_completions_has_room(completions))))
 		return false;
+	for (int id = 0; id < RS_BUDGET_COUNT; id++) {
+		if (rs_unlikely(peer->channel.credits[id].available < rs_credit_charge(id, length)))
+			return false;
+	}
 	message = rs_channel_try_reserve(&peer->channel, sizeof(*message) + length);
 	if (rs_unlikely(!message))
 		return false;
-	*message = (struct rs_wire_message){
-		.head.type = flags & FI_TAGGED ? RS_FRAME_TAGGED : RS_FRAME_MESSAGE,
-		.head.flags = (flags & FI_REMOTE_CQ_DATA ? RS_WIRE_DATA : 0) |
-			      rs_sender_wire_flags(sender),
-		.head.context = rs_context_index(sender->endpoint, address),
-		.tag = tag,
-		.data = data,
-	};
+	*message = (struct rs_wire_message){ rs_message_head(flags), tag, data };
+	message->head.flags |= rs_sender_wire_flags(sender);
+	message->head.context = rs_context_index(sender->endpoint, address);
 	rs_copy(message + 1, buffer, length);
 	rs_channel_commit(&peer->channel, sizeof(*message) + length, RS_SEND_NOW);
 
-	credit->available -= RS_HEADER_CHARGE + length;
-	peer->last_sender = sender;
-	peer->counts.messages++;
-	peer->counts.sent += length;
+	rs_sender_count(sender, peer, length);
 	if (completions)
 		*rs_completions_append(completions) = (struct rs_completion){
 			.entry.op_context = context,

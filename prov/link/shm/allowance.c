@@ -52,7 +52,7 @@ static bool may_have(struct rs_shm_pair *pair, uint64_t limit)
 
 static uint64_t allow(struct rs_ring_writer *writer, uint64_t wanted, uint64_t need)
 {
-	struct rs_shm_pair *pair = rs_container_of(writer, struct rs_shm_pair, writer);
+	struct rs_shm_pair *pair = rs_container_of(writer, struct rs_shm_pair, rings.writer);
 	uint64_t limit = wanted;
 
 	if (!may_have(pair, limit))
@@ -69,41 +69,41 @@ bool rs_allowance_covers(struct rs_shm_pair *pair, size_t length)
 
 static void shrink(struct rs_shm_pair *pair, uint64_t limit)
 {
-	if (pair->writer.limit <= limit)
+	if (pair->rings.writer.limit <= limit)
 		return;
-	rs_ring_shrink(&pair->writer, limit);
-	pair->shrunk_head = pair->writer.head;
+	rs_ring_shrink(&pair->rings.writer, limit);
+	pair->shrunk_head = pair->rings.writer.head;
 	/* The reader has a wrap to step over. */
 	rs_shm_ring_bell(pair);
 }
 
 static void give_back(struct rs_shm_pair *pair)
 {
-	uintptr_t ring = (uintptr_t)pair->writer.bytes, page = (uintptr_t)getpagesize();
-	size_t start = rs_round_up(ring + pair->writer.limit, page) - ring;
+	uintptr_t ring = (uintptr_t)pair->rings.writer.bytes, page = (uintptr_t)getpagesize();
+	size_t start = rs_round_up(ring + pair->rings.writer.limit, page) - ring;
 
 	if (atomic_load_explicit(&pair->out->consumed, memory_order_acquire) < pair->shrunk_head)
 		return;
 	/* Where pages are large, the ring's last one is also the first of the next ring. */
-	if (start + page <= RS_SHM_RING_SIZE)
-		madvise(pair->writer.bytes + start, (RS_SHM_RING_SIZE - start) / page * page,
+	if (start + page <= RS_RING_SIZE)
+		madvise(pair->rings.writer.bytes + start, (RS_RING_SIZE - start) / page * page,
 			MADV_REMOVE);
-	set_extent(pair, pair->writer.limit);
+	set_extent(pair, pair->rings.writer.limit);
 }
 
 static void review_pair(struct rs_shm_pair *pair, bool wanting)
 {
-	uint64_t moved = pair->writer.head - pair->reviewed_head;
+	uint64_t moved = pair->rings.writer.head - pair->reviewed_head;
 
 	pair->path.ops = &rs_shm_ops;
 	pair->idle_reviews = moved ? 0 : rs_min(pair->idle_reviews + 1U, IDLE_REVIEWS);
 	/* A lap moves the head by the whole size, whatever the limit. */
 	if (!pair->blocked && pair->idle_reviews == IDLE_REVIEWS)
 		shrink(pair, RS_RING_FIRST_LIMIT);
-	else if (!pair->blocked && wanting && moved < RS_SHM_RING_SIZE)
+	else if (!pair->blocked && wanting && moved < RS_RING_SIZE)
 		shrink(pair, FLOOR);
-	pair->reviewed_head = pair->writer.head;
-	if (pair->extent > pair->writer.limit)
+	pair->reviewed_head = pair->rings.writer.head;
+	if (pair->extent > pair->rings.writer.limit)
 		give_back(pair);
 }
 
@@ -126,8 +126,8 @@ void rs_allowance_init(struct rs_shm *shm)
 
 void rs_allowance_join(struct rs_shm_pair *pair)
 {
-	pair->writer.limit = pair->extent = RS_RING_FIRST_LIMIT;
-	pair->writer.allow = allow;
+	pair->rings.writer.limit = pair->extent = RS_RING_FIRST_LIMIT;
+	pair->rings.writer.allow = allow;
 }
 
 void rs_allowance_leave(struct rs_shm_pair *pair)

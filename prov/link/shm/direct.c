@@ -64,7 +64,7 @@ void rs_shm_expose(struct rs_path *path, const struct rs_buffer *buffer,
 	exposure->words[0] = (uintptr_t)buffer->iov->iov_base;
 	exposure->words[1] = atomic_load_explicit(&pair->out->revocations, memory_order_relaxed);
 	/* This end helps with the copy only while it polls the pair. */
-	pair->stirred = true;
+	pair->rings.stirred = true;
 	rs_shm_activate(pair);
 }
 

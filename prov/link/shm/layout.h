@@ -3,31 +3,14 @@
 #define RS_LINK_SHM_LAYOUT_H
 
 #include <stdalign.h>
-#include <stdatomic.h>
 
-#include "base/compiler.h"
+#include "link/ring.h"
 
 #define RS_SHM_MAGIC 0x324d5352 /* "RSM2": a new layout takes a new one */
-#define RS_SHM_RING_BITS 18
-#define RS_SHM_RING_SIZE (UINT64_C(1) << RS_SHM_RING_BITS)
 #define RS_SHM_JOBS 4
 
 /* Processors fetch cache lines in pairs. */
 #define RS_SHM_APART 128
-
-/*
- * A record starts on a cache line, with one word: its length in 20 bits, its kind in 4, and above
- * them the lap of the ring, from 1, which tells it from what earlier laps left there.
- */
-#define RS_SHM_KIND_SHIFT 20
-#define RS_SHM_LAP_SHIFT 24
-
-enum rs_shm_kind {
-	RS_SHM_FRAME,
-	RS_SHM_PIECE,
-	RS_SHM_WRAP, /* the next record is at the start of the ring */
-	RS_SHM_END,  /* the writer has closed a path that has no socket to say so */
-};
 
 /* What it means when an end has closed its socket. */
 enum rs_shm_presence {
@@ -78,7 +61,7 @@ struct rs_shm_way {
 /* Way 0 leads from the caller to the callee. Only pages that are used take memory. */
 struct rs_shm_segment {
 	struct rs_shm_way ways[2];
-	alignas(4096) char rings[2][RS_SHM_RING_SIZE];
+	alignas(4096) char rings[2][RS_RING_SIZE];
 };
 
 /* One for each endpoint, shared with all of its peers. */

@@ -67,8 +67,11 @@ static bool map_segment(struct rs_shm_pair *pair, int fd, bool caller)
 	pair->segment = segment;
 	pair->out = &segment->ways[!caller];
 	pair->in = &segment->ways[caller];
-	pair->writer.bytes = segment->rings[!caller];
-	pair->reader.bytes = segment->rings[caller];
+	pair->rings.writer.bytes = segment->rings[!caller];
+	pair->rings.polled = &pair->out->polled;
+	pair->rings.wants_room = &pair->in->wants_room;
+	pair->rings.consumed = &pair->in->consumed;
+	pair->rings.reader.bytes = segment->rings[caller];
 	rs_allowance_join(pair);
 	rs_poller_add_probe(pair->shm->poller, &pair->shm->probe);
 	return true;
@@ -163,6 +166,7 @@ static int take_setup(struct rs_shm_pair *pair)
 	if (!pair->peer_bell)
 		return -EPROTO;
 	pair->fences = !(pair->shm->barriers && pair->peer.barriers);
+	pair->path.rings = pair->fences ? NULL : &pair->rings;
 	if (called)
 		return answer(pair);
 	finish_setup(pair);

@@ -7,7 +7,7 @@
 #include <sys/un.h>
 
 #include "link/acceptor.h"
-#include "link/shm/ring.h"
+#include "link/shm/layout.h"
 #include "link/shm/shm.h"
 
 #define RS_SHM_GROUPS 64
@@ -69,16 +69,13 @@ struct rs_shm_fetch {
 
 struct rs_shm_pair {
 	struct rs_path path;
-	struct rs_ring_writer writer;
+	struct rs_rings rings;
 	struct rs_shm_way *out;
 	bool fences; /* this end pays for the barrier that the other cannot make */
 	bool blocked;
 	bool polled;
 	bool closed;
-	bool stirred;	  /* something came since the last look for idle pairs */
 	uint8_t fetching; /* a bit for each slot in use */
-	struct rs_ring_reader reader;
-	uint64_t tail_at_commit; /* the reader's, when a frame was last sent */
 	struct rs_shm_way *in;
 	struct rs_list active_node;
 
@@ -118,6 +115,15 @@ static inline struct rs_shm *rs_shm_of(struct rs_link *link)
 static inline struct rs_shm_pair *rs_shm_pair_of(struct rs_path *path)
 {
 	return rs_container_of(path, struct rs_shm_pair, path);
+}
+
+/* Keeps a store to shared memory ahead of the load that follows it. */
+RS_INLINE void rs_shm_order_store_before_load(const struct rs_shm_pair *pair)
+{
+	if (rs_unlikely(pair->fences))
+		atomic_thread_fence(memory_order_seq_cst);
+	else
+		atomic_signal_fence(memory_order_seq_cst);
 }
 
 /* They differ only in the size of a piece. A path has the second while its ring cannot grow. */
@@ -161,15 +167,23 @@ void rs_lifeline_wake(struct rs_shm_pair *pair);
 /* Waits a moment. Returns false if the peer has closed its end, and so is in no call. */
 bool rs_lifeline_wait(struct rs_shm_pair *pair);
 
-/* traffic.c */
+/* writing.c */
 void *rs_shm_reserve(struct rs_path *path, size_t length);
 void rs_shm_commit(struct rs_path *path, size_t length);
 bool rs_shm_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency);
 bool rs_shm_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		       const struct rs_buffer *buffer);
+bool rs_shm_can_trail(struct rs_path *path, size_t length);
+void rs_shm_trail(struct rs_path *path, uint64_t sink, const struct rs_buffer *buffer,
+		  size_t length);
 size_t rs_shm_tally_unread(struct rs_path *path, bool (*test)(const void *frame));
 void rs_shm_send_end(struct rs_shm_pair *pair);
 void rs_shm_ring_bell(struct rs_shm_pair *pair);
+void rs_shm_wake(struct rs_path *path);
+/* Of a pair that is blocked. */
+bool rs_shm_has_room_again(const struct rs_shm_pair *pair);
+
+/* reading.c */
 void rs_shm_activate(struct rs_shm_pair *pair);
 void rs_shm_drain(struct rs_shm_pair *pair);
 bool rs_shm_poll(struct rs_probe *probe);

@@ -1,5 +1,6 @@
 /* output.c: writing to a stream: a lone frame at once, a burst in one call, pieces with no copy. */
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "link/tcp/stream.h"
@@ -7,9 +8,10 @@
 /* So many frames go at once. More, this close together and with no poll between, are a burst. */
 #define LONE_FRAMES 1
 #define BURST_GAP (10 * RS_MICROSECOND)
-#define GATHER_LIMIT 49152
+#define GATHER_LIMIT 61440
 /* Copying a frame this large would cost more than the call that it saves. */
 #define DIRECT_SIZE 16384
+#define DIRECT_SIZE_IN_BURST 49152
 
 static void end_piece(struct rs_tcp_stream *stream)
 {
@@ -27,17 +29,20 @@ void rs_tcp_drop_output(struct rs_tcp_stream *stream)
 }
 
 /* Returns how many bytes the socket took. If not all, the stream is blocked or has failed. */
-static size_t write_some(struct rs_tcp_stream *stream, struct iovec *iov, size_t count)
+static size_t write_some(struct rs_tcp_stream *stream, struct iovec *iov, size_t count, bool more)
 {
 	struct msghdr message = { .msg_iov = iov, .msg_iovlen = count };
 	size_t length = 0;
 	ssize_t written;
 	bool was_blocked = stream->blocked;
+	int flags = MSG_NOSIGNAL | (more ? MSG_MORE : 0);
 
 	for (size_t i = 0; i < count; i++)
 		length += iov[i].iov_len;
-	written = count == 1 ? send(stream->watch.fd, iov->iov_base, length, MSG_NOSIGNAL)
-			     : sendmsg(stream->watch.fd, &message, MSG_NOSIGNAL);
+	written = count == 1 ? send(stream->watch.fd, iov->iov_base, length, flags)
+			     : sendmsg(stream->watch.fd, &message, flags);
+	if (written > 0)
+		stream->corked = more;
 	if (written < 0 && errno != EAGAIN && errno != EINTR) {
 		rs_tcp_fail(stream, errno);
 		return 0;
@@ -72,7 +77,7 @@ void rs_tcp_flush(struct rs_tcp_stream *stream)
 		count += rs_buffer_slice(piece->buffer, piece->offset, piece->left, iov + count);
 	if (queued > ahead)
 		count = add_stretch(iov, count, out->block + out->start + ahead, queued - ahead);
-	written = write_some(stream, iov, count);
+	written = write_some(stream, iov, count, false);
 	if (!written)
 		return;
 
@@ -85,6 +90,16 @@ void rs_tcp_flush(struct rs_tcp_stream *stream)
 		end_piece(stream);
 	if (out->start == out->end)
 		rs_tcp_tidy(stream->tcp, out);
+}
+
+/* Setting the option again sends what the kernel has held back. */
+void rs_tcp_uncork(struct rs_tcp_stream *stream)
+{
+	static const int on = 1;
+
+	if (stream->corked && stream->state != RS_TCP_CLOSED)
+		setsockopt(stream->watch.fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	stream->corked = false;
 }
 
 static bool make_room(struct rs_tcp_stream *stream, size_t length)
@@ -110,17 +125,17 @@ static bool make_room(struct rs_tcp_stream *stream, size_t length)
 
 static void append(struct rs_tcp_stream *stream, const void *bytes, size_t length)
 {
-	memcpy(stream->out.block + stream->out.end, bytes, length);
+	rs_copy(stream->out.block + stream->out.end, bytes, length);
 	stream->out.end += length;
 }
 
 /* Writes what is queued and then @frame, and queues what the socket does not take. */
-static void write_through(struct rs_tcp_stream *stream, const char *frame, size_t length)
+static void write_through(struct rs_tcp_stream *stream, const char *frame, size_t length, bool more)
 {
 	struct rs_tcp_bytes *out = &stream->out;
 	size_t queued = out->end - out->start;
 	struct iovec iov[] = { { out->block + out->start, queued }, { (void *)frame, length } };
-	size_t written = write_some(stream, iov, rs_count_of(iov));
+	size_t written = write_some(stream, iov, rs_count_of(iov), more);
 	size_t of_frame = written - rs_min(written, queued);
 
 	if (stream->error)
@@ -141,44 +156,52 @@ static void revisit_at_next_poll(struct rs_tcp_stream *stream)
 	rs_poller_add_probe(tcp->poller, &tcp->probe);
 }
 
-static void send_alone_or_gather(struct rs_tcp_stream *stream)
+static void flush_soon(struct rs_tcp_stream *stream)
 {
-	if (stream->streak++ >= LONE_FRAMES) {
-		uint64_t previous = stream->last_sent_at;
+	if (stream->blocked || rs_list_linked(&stream->urgent_node))
+		return;
+	rs_list_append(&stream->tcp->urgent, &stream->urgent_node);
+	rs_task_schedule(stream->tcp->agenda, &stream->tcp->flush);
+}
 
-		stream->last_sent_at = rs_clock_now();
-		if (stream->last_sent_at - previous < BURST_GAP &&
-		    stream->out.end - stream->out.start < GATHER_LIMIT)
-			return;
-	}
-	rs_tcp_flush(stream);
+static bool continues_a_burst(struct rs_tcp_stream *stream)
+{
+	uint64_t previous = stream->last_sent_at;
+
+	if (stream->streak++ < LONE_FRAMES)
+		return false;
 	stream->last_sent_at = rs_clock_now();
-	revisit_at_next_poll(stream);
+	return stream->last_sent_at - previous < BURST_GAP;
 }
 
 bool rs_tcp_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency)
 {
 	struct rs_tcp_stream *stream = rs_tcp_stream_of(path);
 	uint32_t word = length;
+	bool burst;
 
 	if (!make_room(stream, sizeof(word) + length))
 		return false;
 	if (rs_unlikely(stream->error))
 		return true;
 	append(stream, &word, sizeof(word));
-	if (length >= DIRECT_SIZE && !stream->blocked) {
-		write_through(stream, frame, length);
+	if (stream->blocked || (urgency == RS_SEND_SOON && length < DIRECT_SIZE)) {
+		append(stream, frame, length);
+		flush_soon(stream);
 		return true;
 	}
-	append(stream, frame, length);
-	if (stream->blocked)
-		return true;
-	if (urgency == RS_SEND_NOW) {
-		send_alone_or_gather(stream);
-	} else if (!rs_list_linked(&stream->urgent_node)) {
-		rs_list_append(&stream->tcp->urgent, &stream->urgent_node);
-		rs_task_schedule(stream->tcp->agenda, &stream->tcp->flush);
+	burst = continues_a_burst(stream);
+	if (length >= (burst ? DIRECT_SIZE_IN_BURST : DIRECT_SIZE)) {
+		/* The kernel then joins this frame's last few bytes to the next one's first. */
+		write_through(stream, frame, length, burst);
+	} else {
+		append(stream, frame, length);
+		if (burst && stream->out.end - stream->out.start < GATHER_LIMIT)
+			return true;
+		rs_tcp_flush(stream);
 	}
+	stream->last_sent_at = rs_clock_now();
+	revisit_at_next_poll(stream);
 	return true;
 }
 

@@ -238,6 +238,7 @@ static bool end_bursts(struct rs_tcp *tcp)
 		rs_list_remove(&stream->recent_node);
 		stream->streak = stream->piece_bytes = 0;
 		flush_if_free(stream);
+		rs_tcp_uncork(stream);
 		active |= tell_of_room(stream);
 	}
 	return active;

@@ -88,6 +88,7 @@ struct rs_tcp_stream {
 	struct iovec spill; /* the rest of a piece whose buffer was released */
 	struct rs_buffer spill_buffer;
 	bool blocked;	       /* the socket is full */
+	bool corked;	       /* the kernel was told to wait for more */
 	bool refused;	       /* the owner waits for the room event */
 	unsigned int streak;   /* frames since the last poll */
 	size_t piece_bytes;    /* likewise */
@@ -124,6 +125,7 @@ bool rs_tcp_send(struct rs_path *path, const void *frame, size_t length, enum rs
 bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		       const struct rs_buffer *buffer);
 void rs_tcp_flush(struct rs_tcp_stream *stream);
+void rs_tcp_uncork(struct rs_tcp_stream *stream);
 void rs_tcp_spill(struct rs_tcp_stream *stream);
 void rs_tcp_drop_output(struct rs_tcp_stream *stream);
 

@@ -346,6 +346,7 @@ const struct rs_link_ops rs_tcp_ops = {
 	.spans_hosts = true,
 	.eager_size = 65536,
 	.piece_size = 1 << 20,
+	.push_size = 1 << 19,
 	.start = start,
 	.dial = dial,
 	.draining = draining,

@@ -1,32 +1,31 @@
 /* ring.c: what a writer does at the end of the room that it knew of. */
-#include "link/shm/ring.h"
+#include "link/ring.h"
 
 RS_INLINE void wrap(struct rs_ring_writer *writer, uint64_t offset)
 {
 	atomic_store_explicit(rs_ring_word(writer->bytes, writer->head),
-			      rs_ring_lap(writer->head) << RS_SHM_LAP_SHIFT |
-				      RS_SHM_WRAP << RS_SHM_KIND_SHIFT,
+			      rs_ring_lap(writer->head) << RS_RING_LAP_SHIFT |
+				      RS_RING_WRAP << RS_RING_KIND_SHIFT,
 			      memory_order_release);
-	writer->head += RS_SHM_RING_SIZE - offset;
+	writer->head += RS_RING_SIZE - offset;
 }
 
 RS_INLINE void find_room(struct rs_ring_writer *writer, uint64_t need, uint64_t consumed)
 {
-	uint64_t offset = writer->head % RS_SHM_RING_SIZE;
+	uint64_t offset = writer->head % RS_RING_SIZE;
 
 	if (offset + need > writer->limit) {
 		wrap(writer, offset);
 		offset = 0;
 	}
 	writer->consumed = consumed;
-	writer->free_until =
-		rs_min(writer->head - offset + writer->limit, consumed + RS_SHM_RING_SIZE);
+	writer->free_until = rs_min(writer->head - offset + writer->limit, consumed + RS_RING_SIZE);
 }
 
 RS_INLINE bool is_cramped(const struct rs_ring_writer *writer, uint64_t limit, uint64_t need,
 			  uint64_t consumed)
 {
-	return writer->head % RS_SHM_RING_SIZE + need > limit && limit < RS_SHM_RING_SIZE &&
+	return writer->head % RS_RING_SIZE + need > limit && limit < RS_RING_SIZE &&
 	       (2 * need > limit || writer->head - consumed > limit / 2);
 }
 
@@ -35,7 +34,7 @@ static RS_COLD void grow(struct rs_ring_writer *writer, uint64_t need, uint64_t 
 	uint64_t wanted = writer->limit;
 
 	while (is_cramped(writer, wanted, need, consumed))
-		wanted = rs_min(2 * wanted, RS_SHM_RING_SIZE);
+		wanted = rs_min(2 * wanted, RS_RING_SIZE);
 	writer->limit = writer->allow ? writer->allow(writer, wanted, need) : wanted;
 	find_room(writer, need, consumed);
 }
@@ -52,7 +51,7 @@ void rs_ring_make_room(struct rs_ring_writer *writer, size_t length, uint64_t co
 
 void rs_ring_shrink(struct rs_ring_writer *writer, uint64_t limit)
 {
-	uint64_t offset = writer->head % RS_SHM_RING_SIZE;
+	uint64_t offset = writer->head % RS_RING_SIZE;
 
 	writer->limit = limit;
 	writer->free_until = writer->head;

@@ -1,0 +1,182 @@
+/* shortcut.c: the short ways for small messages, trails and pushes give what the long ways do. */
+#include <rdma/fi_tagged.h>
+
+#include "rig/rig.h"
+
+#define BURST 40
+#define TAG 3
+
+/* The short ways serve a peer that has lately sent a plain message, in a domain with one thread. */
+static void warm_up(struct rs_node *from, struct rs_node *to)
+{
+	for (int i = 0; i < 3; i++) {
+		rs_exchange(from, to, 8);
+		rs_exchange(to, from, 8);
+	}
+}
+
+static void inject(struct rs_node *from, const void *bytes, size_t size, uint64_t tag)
+{
+	if (tag % 2)
+		RS_POST(fi_tinjectdata(from->ep, bytes, size, ~tag, from->peer, tag));
+	else
+		RS_POST(fi_tinject(from->ep, bytes, size, from->peer, tag));
+}
+
+RS_TEST(burst_of_each_small_size_is_read_in_order_in_batches)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
+	uint8_t *source = rs_bytes_random(2 * BURST), *targets[BURST];
+
+	warm_up(a, b);
+	b->away = true;
+	for (size_t batch = 1; batch <= 7; batch += 3) {
+		struct fi_cq_tagged_entry entries[BURST + 7];
+		fi_addr_t sources[BURST + 7];
+		size_t read = 0;
+
+		for (size_t i = 0; i < BURST; i++)
+			rs_receive(b, targets[i] = rs_bytes_blank(BURST), BURST, i);
+		for (size_t i = 0; i < BURST; i++)
+			inject(a, source + i, i, i);
+		while (read < BURST) {
+			ssize_t count = RS_RETRY(
+				fi_cq_readfrom(b->cq, entries + read, batch, sources + read));
+
+			assert_in_range(count, 1, batch);
+			read += count;
+		}
+		assert_int_equal(read, BURST);
+		for (size_t i = 0; i < BURST; i++) {
+			assert_ptr_equal(entries[i].op_context, targets[i]);
+			assert_int_equal(entries[i].flags,
+					 FI_RECV | FI_TAGGED | (i % 2 ? FI_REMOTE_CQ_DATA : 0));
+			assert_int_equal(entries[i].len, i);
+			assert_int_equal(entries[i].tag, i);
+			assert_true(i % 2 == 0 || entries[i].data == ~i);
+			assert_int_equal(sources[i], b->peer);
+			rs_bytes_expect(targets[i], source + i, i);
+			rs_bytes_expect_blank(targets[i] + i, BURST - i);
+		}
+	}
+}
+
+RS_TEST(unusual_message_keeps_its_place_among_plain_ones)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
+	uint8_t *source = rs_bytes_random(64), *target = rs_bytes_blank(64);
+
+	warm_up(a, b);
+	rs_receive(b, target, 8, TAG);
+	rs_receive(b, target + 8, 4, TAG);
+	rs_receive(b, target + 16, 8, TAG);
+	inject(a, source, 8, TAG);
+	inject(a, source + 24, 8, TAG + 1);
+	inject(a, source + 8, 8, TAG);
+	inject(a, source + 16, 8, TAG);
+	rs_expect_message(b, target, source, 8);
+	rs_expect_error(b, target + 8, FI_RIPSTOP_CAUSE_TRUNCATED);
+	rs_bytes_expect_blank(target + 12, 4);
+	rs_expect_message(b, target + 16, source + 16, 8);
+	rs_expect_next(b, TAG + 1, source + 24, 8);
+}
+
+RS_TEST(steady_partner_does_not_starve_another_peer)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
+	struct rs_node *c = RS_NODE(.threading = FI_THREAD_DOMAIN);
+	uint8_t *source = rs_bytes_random(8), *target = rs_bytes_blank(8),
+		*other = rs_bytes_blank(8);
+	struct fi_cq_tagged_entry entry = { 0 };
+	int turns = 0, unread = 0;
+
+	rs_node_insert(c, b);
+	rs_exchange(c, b, 8);
+	warm_up(a, b);
+	b->away = true;
+	rs_receive(b, other, 8, TAG + 1);
+	inject(c, source, 8, TAG + 1);
+	for (; entry.op_context != other; turns++) {
+		RS_REQUIRE(turns < 100000);
+		rs_receive(b, target, 8, TAG);
+		inject(a, source, 8, TAG);
+		RS_RETURNS(1, RS_RETRY(fi_cq_read(b->cq, &entry, 1)));
+		unread += entry.op_context == other;
+	}
+	RS_REQUIRE(!rs_test_is_on("shm") || turns < 20);
+	while (unread--)
+		RS_RETURNS(1, RS_RETRY(fi_cq_read(b->cq, &entry, 1)));
+	rs_bytes_expect(other, source, 8);
+}
+
+RS_TEST(partner_that_is_gone_is_not_read)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
+
+	warm_up(a, b);
+	RS_OK(fi_av_remove(b->av, &b->peer, 1, 0));
+	rs_node_close(a);
+	rs_expect_quiet(b);
+	a = RS_NODE(.threading = FI_THREAD_DOMAIN);
+	rs_node_insert(a, b);
+	rs_exchange(a, b, 8);
+}
+
+/* Each way in which a receive can fail to be ready for bytes that come unasked. */
+enum readiness {
+	POSTED,
+	LATE,
+	TOO_SHORT,
+	SCATTERED,
+	READINESS_COUNT
+};
+
+static void move(struct rs_node *a, struct rs_node *b, const uint8_t *source, uint8_t *target,
+		 size_t size, enum readiness readiness)
+{
+	size_t room = readiness == TOO_SHORT ? size / 3 : size;
+	struct iovec pieces[3];
+
+	memset(target, RS_BLANK, size);
+	if (readiness == SCATTERED) {
+		rs_bytes_cut(pieces, RS_COUNT(pieces), target, size);
+		RS_POST(fi_trecvv(b->ep, pieces, NULL, RS_COUNT(pieces), FI_ADDR_UNSPEC, TAG, 0,
+				  target));
+	} else if (readiness != LATE) {
+		rs_receive(b, target, room, TAG);
+	}
+	rs_send(a, source, size, TAG, 0);
+	if (readiness == LATE) {
+		rs_expect_arrival(b, TAG);
+		rs_receive(b, target, room, TAG);
+	}
+	if (readiness == TOO_SHORT)
+		rs_expect_error(b, target, FI_RIPSTOP_CAUSE_TRUNCATED);
+	else
+		assert_int_equal(rs_expect_done(b, target).entry.len, size);
+	rs_expect_done(a, source);
+	rs_bytes_expect(target, source, room);
+	rs_bytes_expect_blank(target + room, size - room);
+}
+
+RS_TEST_BULK(bytes_that_come_unasked_land_once_however_ready_the_receive)
+{
+	static const size_t sizes[] = { 8 * RS_KIB + 1, 16 * RS_KIB,	 16 * RS_KIB + 1,
+					40000,		64 * RS_KIB,	 64 * RS_KIB + 1,
+					512 * RS_KIB,	512 * RS_KIB + 1 };
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
+	uint8_t *source = rs_bytes_random(RS_MIB), *target = rs_bytes_blank(RS_MIB);
+	uint64_t random = 1;
+
+	for (size_t i = 0; i < RS_COUNT(sizes); i++) {
+		/* Both ways are earned by a run of receives that were ready. */
+		for (size_t turn = 0; turn < rs_test_scale(48, 2000); turn++) {
+			enum readiness readiness =
+				turn % 12 == 11 ? turn / 12 % READINESS_COUNT : POSTED;
+
+			rs_test_note("with %zu bytes, in turn %zu", sizes[i], turn);
+			move(a, b, source + rs_random_below(&random, 4096), target, sizes[i],
+			     readiness);
+		}
+	}
+}

@@ -1,0 +1,213 @@
+/*
+ * reading.c: polling the rings. A busy peer's ring is polled; a quiet peer rings the bell.
+ *
+ * A writer publishes a record and then looks whether it is polled, with no fence between the two.
+ * So a reader that stops polling pays for both with a global barrier, and then looks once more.
+ */
+#include <errno.h>
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "link/shm/pair.h"
+
+#define RECORDS_PER_POLL 64
+#define POLLED_LIMIT 16
+/* So few cost less to poll than to give up. */
+#define POLLED_FOR_FREE 2
+#define POLLS_PER_REVIEW 65536
+/* The writer does not say when it has finished a piece that it claimed. */
+#define PUSH_WAIT (100 * RS_MICROSECOND)
+
+static void barrier_for_all(const struct rs_shm *shm)
+{
+	atomic_thread_fence(memory_order_seq_cst);
+	if (shm->barriers)
+		syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);
+}
+
+void rs_shm_activate(struct rs_shm_pair *pair)
+{
+	if (!rs_list_linked(&pair->active_node) && pair->path.events)
+		rs_list_append(&pair->shm->active, &pair->active_node);
+}
+
+static RS_NOINLINE void take_other(struct rs_shm_pair *pair, uint64_t word)
+{
+	const volatile struct rs_shm_piece_head *head;
+	struct rs_path *path = &pair->path;
+	const struct rs_buffer *buffer;
+	struct rs_record record;
+	struct rs_piece piece;
+	bool fits = rs_ring_take(&pair->rings.reader, word, &record);
+
+	if (record.kind == RS_RING_WRAP)
+		return;
+	if (!fits || record.kind != RS_RING_PIECE || record.length <= sizeof(*head)) {
+		path->events->broken(path, record.kind == RS_RING_END ? ECONNRESET : EPROTO);
+		return;
+	}
+	head = (const void *)record.bytes;
+	piece = (struct rs_piece){ head->sink, head->offset, record.length - sizeof(*head) };
+	buffer = path->events->place(path, &piece);
+	if (pair->closed)
+		return;
+	if (buffer)
+		rs_buffer_write(buffer, piece.offset, record.bytes + sizeof(*head), piece.length);
+	rs_rings_show_progress(&pair->rings);
+	path->events->landed(path, &piece);
+}
+
+/* @word is that of the first record. */
+RS_INLINE void take_records(struct rs_shm_pair *pair, uint64_t word)
+{
+	struct rs_ring_reader *reader = &pair->rings.reader;
+
+	for (unsigned int budget = RECORDS_PER_POLL;; rs_ring_read_ahead(reader)) {
+		const char *frame = rs_ring_frame(reader, word);
+
+		if (rs_likely(frame)) {
+			rs_ring_step(reader, word);
+			pair->path.events->frame(&pair->path, frame, word);
+		} else {
+			take_other(pair, word);
+		}
+		if (!--budget || rs_unlikely(pair->closed) || !rs_ring_peek(reader, &word))
+			break;
+	}
+	rs_rings_show_progress(&pair->rings);
+	rs_shm_order_store_before_load(pair);
+	if (rs_unlikely(atomic_load_explicit(&pair->in->wants_room, memory_order_relaxed)) &&
+	    !pair->closed)
+		rs_shm_wake(&pair->path);
+}
+
+void rs_shm_drain(struct rs_shm_pair *pair)
+{
+	uint64_t end = pair->rings.reader.tail + 2 * RS_RING_SIZE, word;
+
+	while (!pair->closed && pair->rings.reader.tail < end &&
+	       rs_ring_peek(&pair->rings.reader, &word))
+		take_records(pair, word);
+}
+
+static void set_polled(struct rs_shm_pair *pair, bool polled)
+{
+	pair->polled = polled;
+	pair->shm->polled_count += polled ? 1 : -1;
+	atomic_store_explicit(&pair->in->polled, polled, memory_order_relaxed);
+}
+
+/* All that a poll does for a pair beyond taking its records. */
+static RS_NOINLINE bool tend(struct rs_shm_pair *pair, bool active)
+{
+	struct rs_shm *shm = pair->shm;
+
+	if (!pair->closed && pair->blocked && rs_shm_has_room_again(pair)) {
+		pair->blocked = false;
+		pair->piece_bytes = 0;
+		pair->path.events->room(&pair->path);
+		active = true;
+	}
+	if (!pair->closed && pair->fetching)
+		active |= rs_shm_pull(pair);
+	if (!pair->closed && atomic_load_explicit(&pair->out->open_jobs, memory_order_relaxed))
+		active |= rs_shm_push(pair);
+	if (pair->closed || pair->polled)
+		return active;
+	if (shm->poller->spinning && shm->polled_count < POLLED_LIMIT && pair->rings.stirred) {
+		set_polled(pair, true);
+	} else if (!active && !pair->blocked && !pair->fetching) {
+		rs_list_remove(&pair->active_node);
+		/* Or it would be polled as soon as another of its group rang. */
+		pair->rings.stirred = false;
+	}
+	return active;
+}
+
+static RS_NOINLINE void answer_bell(struct rs_shm *shm)
+{
+	uint64_t rung = atomic_exchange(&shm->bell->rung, 0);
+
+	for (; rung; rung &= rung - 1) {
+		rs_list_for_each(pair, &shm->groups[__builtin_ctzll(rung)], struct rs_shm_pair,
+				 node)
+			rs_shm_activate(pair);
+	}
+}
+
+/* They stay on the list for one more poll, which is the last look that the barrier calls for. */
+static RS_NOINLINE void stop_polling_idle_pairs(struct rs_shm *shm)
+{
+	unsigned int before = shm->polled_count;
+
+	rs_list_for_each(pair, &shm->active, struct rs_shm_pair, active_node) {
+		if (pair->polled && !pair->rings.stirred)
+			set_polled(pair, false);
+		pair->rings.stirred = false;
+	}
+	if (shm->polled_count != before)
+		barrier_for_all(shm);
+}
+
+bool rs_shm_poll(struct rs_probe *probe)
+{
+	struct rs_shm *shm = rs_container_of(probe, struct rs_shm, probe);
+	bool any = false;
+
+	if (rs_unlikely(shm->armed)) {
+		shm->armed = false;
+		atomic_store_explicit(&shm->bell->asleep, 0, memory_order_relaxed);
+	}
+	if (rs_unlikely(atomic_load_explicit(&shm->bell->rung, memory_order_relaxed)))
+		answer_bell(shm);
+	if (rs_unlikely(shm->polled_count > POLLED_FOR_FREE) && !(++shm->polls % POLLS_PER_REVIEW))
+		stop_polling_idle_pairs(shm);
+
+	for (struct rs_list *node = shm->active.next; node != &shm->active;) {
+		struct rs_shm_pair *pair = rs_container_of(node, struct rs_shm_pair, active_node);
+		uint64_t word;
+		bool active = rs_ring_peek(&pair->rings.reader, &word) && rs_likely(!pair->closed);
+
+		if (active) {
+			pair->rings.stirred = pair->rings.heard_back = any = true;
+			take_records(pair, word);
+		} else {
+			/* Or the two lines of a small record would come one after the other. */
+			__builtin_prefetch(rs_ring_word(pair->rings.reader.bytes,
+							pair->rings.reader.tail + RS_CACHE_LINE));
+		}
+		node = node->next;
+		if (rs_unlikely(!pair->polled || pair->blocked || pair->fetching ||
+				atomic_load_explicit(&pair->out->open_jobs, memory_order_relaxed)))
+			any |= tend(pair, active);
+	}
+	return any;
+}
+
+uint64_t rs_shm_arm(struct rs_probe *probe)
+{
+	struct rs_shm *shm = rs_container_of(probe, struct rs_shm, probe);
+	bool needs_barrier = shm->polled_count;
+	uint64_t limit = RS_NEVER, word;
+
+	rs_list_for_each(pair, &shm->active, struct rs_shm_pair, active_node) {
+		if (pair->polled)
+			set_polled(pair, false);
+		pair->rings.stirred = false;
+		if (pair->blocked && !atomic_exchange(&pair->out->wants_room, 1))
+			needs_barrier = true;
+	}
+	shm->armed = true;
+	atomic_store(&shm->bell->asleep, 1);
+	if (needs_barrier)
+		barrier_for_all(shm);
+	rs_list_for_each(pair, &shm->active, struct rs_shm_pair, active_node) {
+		if (rs_ring_peek(&pair->rings.reader, &word) ||
+		    (pair->blocked && rs_shm_has_room_again(pair)))
+			return 0;
+		if (pair->fetching)
+			limit = PUSH_WAIT;
+	}
+	return atomic_load(&shm->bell->rung) ? 0 : limit;
+}

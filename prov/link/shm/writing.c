@@ -1,0 +1,219 @@
+/* writing.c: putting frames and pieces in a ring, and ringing for a reader that does not poll. */
+#include "link/shm/pair.h"
+
+/* So much of the next record's room is claimed ahead. */
+#define OWNED_AHEAD 8192
+#define TRAIL_PIECES 8
+#define SMALLEST_TRAIL_PIECE 4096
+
+static uint64_t peer_consumed(const struct rs_shm_pair *pair)
+{
+	return atomic_load_explicit(&pair->out->consumed, memory_order_acquire);
+}
+
+void rs_shm_ring_bell(struct rs_shm_pair *pair)
+{
+	uint64_t bit = UINT64_C(1) << pair->peer.bit % RS_SHM_GROUPS;
+
+	/* A sleeper found the bell silent, so whoever first sets a bit afterwards wakes it. */
+	if (pair->peer_bell && !(atomic_fetch_or(&pair->peer_bell->rung, bit) & bit) &&
+	    atomic_load(&pair->peer_bell->asleep))
+		rs_lifeline_wake(pair);
+}
+
+void rs_shm_wake(struct rs_path *path)
+{
+	struct rs_shm_pair *pair = rs_shm_pair_of(path);
+
+	if (atomic_load_explicit(&pair->in->wants_room, memory_order_relaxed))
+		atomic_store_explicit(&pair->in->wants_room, 0, memory_order_relaxed);
+	rs_shm_ring_bell(pair);
+}
+
+RS_INLINE void notify(struct rs_shm_pair *pair)
+{
+	rs_shm_order_store_before_load(pair);
+	if (rs_unlikely(!atomic_load_explicit(&pair->out->polled, memory_order_relaxed)))
+		rs_shm_ring_bell(pair);
+}
+
+static RS_NOINLINE void *reserve_slowly(struct rs_shm_pair *pair, size_t length)
+{
+	void *room;
+
+	rs_ring_make_room(&pair->rings.writer, length, peer_consumed(pair));
+	room = rs_ring_try_reserve(&pair->rings.writer, length);
+	if (room || pair->blocked)
+		return room;
+	pair->blocked = true;
+	rs_shm_activate(pair);
+	/* All that stands in the way may be a wrap that the reader has yet to see. */
+	notify(pair);
+	return NULL;
+}
+
+void *rs_shm_reserve(struct rs_path *path, size_t length)
+{
+	struct rs_shm_pair *pair = rs_shm_pair_of(path);
+	void *room = rs_ring_try_reserve(&pair->rings.writer, length);
+
+	return rs_likely(room) ? room : reserve_slowly(pair, length);
+}
+
+/*
+ * Taking lines from the reader's cache is most of a copy's time, and can be done while it is busy
+ * with this record. Programs repeat their sizes. The first pair of lines is the one that it polls.
+ */
+static void own_ahead(const struct rs_ring_writer *writer, size_t length)
+{
+	uint64_t end = rs_min(writer->head + rs_min(length + RS_SHM_APART, OWNED_AHEAD),
+			      writer->free_until);
+
+	for (uint64_t at = writer->head + RS_SHM_APART; at < end; at += RS_CACHE_LINE)
+		rs_prefetch_to_write(rs_ring_word(writer->bytes, at));
+}
+
+void rs_shm_commit(struct rs_path *path, size_t length)
+{
+	struct rs_shm_pair *pair = rs_shm_pair_of(path);
+
+	rs_ring_commit(&pair->rings.writer, RS_RING_FRAME, length);
+	notify(pair);
+	if (length > RS_SHM_APART)
+		own_ahead(&pair->rings.writer, length);
+	else
+		rs_rings_write_ahead(&pair->rings);
+}
+
+bool rs_shm_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency)
+{
+	void *room = rs_shm_reserve(path, length);
+
+	if (!room)
+		return false;
+	rs_copy(room, frame, length);
+	rs_shm_commit(path, length);
+	return true;
+}
+
+void rs_shm_send_end(struct rs_shm_pair *pair)
+{
+	if (!rs_shm_reserve(&pair->path, 0))
+		return;
+	rs_ring_commit(&pair->rings.writer, RS_RING_END, 0);
+	notify(pair);
+}
+
+static bool has_had_its_turn(const struct rs_shm_pair *pair)
+{
+	return pair->piece_bytes >= RS_PIECE_BYTES_PER_POLL;
+}
+
+/* The room event follows at the next poll. */
+static void end_turn(struct rs_shm_pair *pair)
+{
+	pair->piece_bytes = RS_PIECE_BYTES_PER_POLL;
+	pair->blocked = true;
+	rs_shm_activate(pair);
+}
+
+static RS_COLD void *reserve_in_small_ring(struct rs_shm_pair *pair, size_t length)
+{
+	if (length <= sizeof(struct rs_shm_piece_head) + RS_SHM_SMALL_PIECE ||
+	    pair->path.ops == &rs_shm_frugal_ops || rs_allowance_covers(pair, length))
+		return reserve_slowly(pair, length);
+	pair->path.ops = &rs_shm_frugal_ops;
+	end_turn(pair);
+	return NULL;
+}
+
+RS_INLINE void *reserve_piece(struct rs_shm_pair *pair, size_t length)
+{
+	void *room = rs_ring_try_reserve(&pair->rings.writer, length);
+
+	if (rs_likely(room))
+		return room;
+	return pair->rings.writer.limit < RS_RING_SIZE ? reserve_in_small_ring(pair, length)
+						       : reserve_slowly(pair, length);
+}
+
+static void fill_piece(struct rs_shm_pair *pair, struct rs_shm_piece_head *head,
+		       const struct rs_piece *piece, const struct rs_buffer *buffer)
+{
+	rs_buffer_read(buffer, piece->offset, head + 1, piece->length);
+	head->sink = piece->sink;
+	head->offset = piece->offset;
+	rs_ring_commit(&pair->rings.writer, RS_RING_PIECE, sizeof(*head) + piece->length);
+}
+
+bool rs_shm_send_piece(struct rs_path *path, const struct rs_piece *piece,
+		       const struct rs_buffer *buffer)
+{
+	struct rs_shm_pair *pair = rs_shm_pair_of(path);
+	struct rs_shm_piece_head *head;
+
+	if (has_had_its_turn(pair)) {
+		end_turn(pair);
+		return false;
+	}
+	head = reserve_piece(pair, sizeof(*head) + piece->length);
+	if (!head)
+		return false;
+	pair->piece_bytes += piece->length;
+	fill_piece(pair, head, piece, buffer);
+	notify(pair);
+	return true;
+}
+
+static size_t trail_step(size_t length)
+{
+	return rs_max(rs_round_up(length / TRAIL_PIECES, RS_CACHE_LINE), SMALLEST_TRAIL_PIECE);
+}
+
+bool rs_shm_can_trail(struct rs_path *path, size_t length)
+{
+	struct rs_shm_pair *pair = rs_shm_pair_of(path);
+	size_t need = length + (length / trail_step(length) + 3) * RS_CACHE_LINE;
+
+	if (rs_ring_try_reserve(&pair->rings.writer, need))
+		return true;
+	if (!rs_allowance_covers(pair, need))
+		return false;
+	rs_ring_make_room(&pair->rings.writer, need, peer_consumed(pair));
+	return rs_ring_try_reserve(&pair->rings.writer, need);
+}
+
+void rs_shm_trail(struct rs_path *path, uint64_t sink, const struct rs_buffer *buffer,
+		  size_t length)
+{
+	struct rs_shm_pair *pair = rs_shm_pair_of(path);
+	size_t step = trail_step(length);
+
+	for (size_t offset = 0; offset < length; offset += step) {
+		const struct rs_piece piece = { sink, offset, rs_min(step, length - offset) };
+
+		fill_piece(pair, rs_ring_try_reserve(&pair->rings.writer, 0), &piece, buffer);
+	}
+	notify(pair);
+	own_ahead(&pair->rings.writer, length);
+}
+
+size_t rs_shm_tally_unread(struct rs_path *path, bool (*test)(const void *frame))
+{
+	struct rs_shm_pair *pair = rs_shm_pair_of(path);
+	struct rs_ring_reader reader = { pair->rings.writer.bytes,
+					 peer_consumed(pair) / RS_CACHE_LINE * RS_CACHE_LINE };
+	struct rs_record record;
+	size_t tally = 0;
+	uint64_t word;
+
+	while (pair->rings.writer.head - reader.tail - 1 < RS_RING_SIZE &&
+	       rs_ring_peek(&reader, &word) && rs_ring_take(&reader, word, &record))
+		tally += record.kind == RS_RING_FRAME && test(record.bytes);
+	return tally;
+}
+
+bool rs_shm_has_room_again(const struct rs_shm_pair *pair)
+{
+	return has_had_its_turn(pair) || peer_consumed(pair) != pair->rings.writer.consumed;
+}

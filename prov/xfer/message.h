@@ -1,0 +1,43 @@
+/* message.h: a message that no receive has taken. */
+#ifndef RS_XFER_MESSAGE_H
+#define RS_XFER_MESSAGE_H
+
+#include "xfer/receive.h"
+
+#define RS_SMALL_PAYLOAD 64
+
+struct rs_message {
+	struct rs_arrived arrived;
+	struct rs_envelope envelope;
+	uint64_t arrived_at;
+	void *claimer;
+	bool queued; /* a receive can match it */
+	bool tagged;
+	char payload[];
+};
+
+/* It counts against the budgets from now on. The caller fills in its payload, and queues it. */
+struct rs_message *rs_message_make(const struct rs_envelope *envelope, bool tagged);
+void rs_message_queue(struct rs_message *message);
+
+/* It is not answered. */
+void rs_message_free(struct rs_message *message);
+
+struct rs_message *rs_message_find(struct rs_inbox *inbox, enum rs_request_kind kind,
+				   const struct rs_pattern *pattern);
+
+/* A claimed message matches nothing, and is found only by @context. */
+void rs_message_claim(struct rs_message *message, void *context);
+struct rs_message *rs_message_find_claimed(struct rs_inbox *inbox, void *context);
+
+/* Both free it. */
+void rs_message_deliver(struct rs_message *message, struct rs_receive *receive);
+void rs_message_discard(struct rs_message *message);
+
+/* Frees the messages that came to @receiver, and answers none. */
+void rs_message_drop_all(struct rs_receiver *receiver);
+
+/* Its index has changed, and with it what its messages match. */
+void rs_message_source_changed(struct rs_peer *peer);
+
+#endif

@@ -1,0 +1,114 @@
+/*
+ * plain.h: the short ways in, for a message that brings its payload, asks for no answer and finds a
+ * receive with one stretch.
+ */
+#ifndef RS_XFER_PLAIN_H
+#define RS_XFER_PLAIN_H
+
+#include "xfer/receive.h"
+
+/* The peer can change a frame in shared memory, so each word is read once. It may be unaligned. */
+RS_INLINE uint64_t rs_frame_word(const char *frame, size_t offset)
+{
+	uint64_t word;
+
+	memcpy(&word, frame + offset, sizeof(word));
+	__asm__ volatile("" : "+r"(word));
+	return word;
+}
+
+/* Whether the messages that come to @receiver can be plain at all. */
+RS_INLINE bool rs_plain_suits(const struct rs_receiver *receiver)
+{
+	return receiver->completions && !receiver->source_errors && !receiver->shared;
+}
+
+/*
+ * Gives such a frame, with a payload of @length bytes, to its receive, and fills in @entry. It
+ * looks beyond the oldest receive only if it may @search. Where it returns false it has done
+ * nothing. The caller charges the message, reports it and counts it.
+ */
+RS_INLINE bool rs_plain_deliver(struct rs_peer *peer, struct rs_receiver *receiver, bool tagged,
+				bool search, const char *frame, size_t length,
+				struct fi_cq_tagged_entry *entry)
+{
+	const uint64_t with_data = RS_WIRE_DATA << 8 * offsetof(struct rs_wire_head, flags);
+	uint64_t head = rs_frame_word(frame, 0);
+	uint64_t tag = tagged ? rs_frame_word(frame, offsetof(struct rs_wire_message, tag)) : 0;
+	struct rs_inbox *inbox = &receiver->own_inbox;
+	struct rs_receive *receive;
+	struct rs_posted *posted;
+
+	if (rs_unlikely((head & ~with_data) != (tagged ? RS_FRAME_TAGGED : RS_FRAME_MESSAGE)))
+		return false;
+	posted = search ? rs_posted_find(&inbox->posted[tagged], tag, peer->index)
+			: rs_posted_oldest_if(&inbox->posted[tagged], tag, peer->index);
+	if (rs_unlikely(!posted))
+		return false;
+	receive = rs_receive_of(posted);
+	if (rs_unlikely((receive->flags & RS_RECEIVE_UNUSUAL) || length > receive->buffer.length ||
+			(receiver->selective && !(receive->flags & FI_COMPLETION))))
+		return false;
+
+	*entry = (struct fi_cq_tagged_entry){
+		.op_context = receive->context,
+		.flags = FI_RECV | (tagged ? FI_TAGGED : FI_MSG) |
+			 (head & with_data ? FI_REMOTE_CQ_DATA : 0),
+		.len = length,
+		.buf = receive->buffer.iov[0].iov_base,
+		.data = rs_frame_word(frame, offsetof(struct rs_wire_message, data)),
+		.tag = tag,
+	};
+	rs_copy(receive->buffer.iov[0].iov_base, frame + sizeof(struct rs_wire_message), length);
+	rs_posted_remove(posted);
+	rs_pool_put(&inbox->receives, receive);
+	peer->counts.received += length;
+	return true;
+}
+
+/*
+ * Takes up to @count tagged ones from the rings of a queue's @partner, and writes their entries, of
+ * @entry_size bytes, straight into the caller's array. The queue is empty. It leaves no task.
+ */
+RS_INLINE size_t rs_plain_read(struct rs_peer *partner, char *entries, size_t count,
+			       size_t entry_size)
+{
+	struct rs_credit *credit = &partner->channel.credits[RS_BUDGET_HEADERS];
+	struct rs_receiver *receiver = partner->endpoint->receivers;
+	struct rs_path *path = partner->channel.in_place;
+	struct rs_ring_reader *reader;
+	size_t taken = 0;
+
+	if (rs_unlikely(!path))
+		return 0;
+	for (reader = &path->rings->reader; taken < count; entries += entry_size) {
+		struct fi_cq_tagged_entry spare,
+			*entry = entry_size == sizeof(spare) ? (void *)entries : &spare;
+		const char *frame;
+		uint64_t length;
+
+		if (!rs_ring_peek(reader, &length) ||
+		    rs_unlikely(!(frame = rs_ring_frame(reader, length))))
+			break;
+		length -= sizeof(struct rs_wire_message);
+		if (rs_unlikely(length > RS_INJECT_SIZE ||
+				credit->received + RS_HEADER_CHARGE + length > credit->review_at ||
+				!rs_plain_deliver(partner, receiver, true, false, frame, length,
+						  entry)))
+			break;
+		if (entry == &spare)
+			memcpy(entries, &spare, entry_size);
+		credit->received += RS_HEADER_CHARGE + length;
+		rs_ring_step(reader, sizeof(struct rs_wire_message) + length);
+		if (taken++)
+			rs_ring_read_ahead(reader);
+	}
+	if (!taken)
+		return 0;
+	partner->channel.received += taken;
+	if (rs_unlikely(rs_rings_finish_reading(path->rings)))
+		path->ops->wake(path);
+	return taken;
+}
+
+#endif
