@@ -2,6 +2,7 @@
 #ifndef RS_BASE_POLLER_H
 #define RS_BASE_POLLER_H
 
+#include <stdatomic.h>
 #include <sys/epoll.h>
 
 #include "base/list.h"
@@ -32,6 +33,7 @@ struct rs_poller {
 	struct rs_list probes;
 	unsigned int data_watches; /* watches on which messages arrive: they are checked often */
 	bool spinning;		   /* whoever polls now will poll again at once */
+	atomic_bool crowded;	   /* other threads wait for its processor, so peers may too */
 	int fd;			   /* readable when a watch is ready */
 };
 

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sched.h>
 
 #include "base/log.h"
 #include "engine/links.h"
@@ -11,8 +10,6 @@
 /* While messages may come by a descriptor; and how much rarer after a poll that brought some. */
 #define POLLS_PER_DATA_LOOK 4
 #define ACTIVE_FACTOR 8
-/* A yield that lasts so long has let another thread run. */
-#define TAKEN_YIELD_TIME (4 * RS_MICROSECOND)
 
 static uint64_t read_clock(struct rs_site *site)
 {
@@ -121,6 +118,7 @@ int rs_engine_open(struct rs_engine *engine, const struct rs_settings *settings,
 	if (error)
 		return explain(error);
 	engine->poller.spinning = true;
+	rs_crowd_init(&engine->crowd, &engine->poller.crowded);
 	error = rs_registry_open(settings, &engine->registry);
 	if (error)
 		goto close_poller;
@@ -217,19 +215,6 @@ void rs_engine_consider_looking(struct rs_engine *engine, bool active)
 	if (atomic_load_explicit(&engine->due, memory_order_relaxed) ||
 	    !(atomic_load_explicit(&engine->polls, memory_order_relaxed) & (period - 1)))
 		rs_engine_look_around(engine);
-}
-
-void rs_engine_yield(struct rs_engine *engine, unsigned int turn)
-{
-	uint64_t start;
-
-	if (turn < atomic_load_explicit(&engine->yields_to_skip, memory_order_relaxed))
-		return;
-	start = rs_clock_now();
-	sched_yield();
-	atomic_store_explicit(&engine->yields_to_skip,
-			      rs_clock_now() - start < TAKEN_YIELD_TIME ? RS_YIELDS_TO_SKIP : 0,
-			      memory_order_relaxed);
 }
 
 void rs_engine_hand_over(struct rs_engine *engine)

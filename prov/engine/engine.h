@@ -5,6 +5,7 @@
 #include "base/poller.h"
 #include "channel/hub.h"
 #include "engine/absence.h"
+#include "engine/crowd.h"
 #include "engine/keeper.h"
 #include "engine/lock.h"
 #include "status/status.h"
@@ -12,18 +13,14 @@
 /* A system call on each poll would slow down the paths that are polled directly. */
 #define RS_POLLS_PER_LOOK 1024
 #define RS_SHORTCUT_LIMIT 8
-#define RS_IDLE_POLLS_PER_YIELD 256
-/* A yield that nobody takes up only delays the caller, so the next wait skips so many. */
-#define RS_YIELDS_TO_SKIP 3
 
 struct rs_engine {
 	struct rs_lock lock;
 	atomic_uint polls; /* by the caller: the keeper watches it move */
 	atomic_bool due;   /* the keeper asks the caller to look at the clock and the descriptors */
-	atomic_uint idle_polls;	    /* in a row: a hint, which threads may miscount */
-	atomic_uint yields_to_skip; /* likewise */
-	unsigned int shortcuts;	    /* in a row */
-	unsigned int sleepers;	    /* threads that have handed over, and wait to be woken */
+	unsigned int shortcuts; /* in a row */
+	unsigned int sleepers;	/* threads that have handed over, and wait to be woken */
+	struct rs_crowd crowd;
 	struct rs_poller poller;
 	struct rs_site site;
 	struct rs_keeper keeper;
@@ -110,23 +107,7 @@ RS_INLINE void rs_engine_count_shortcut(struct rs_engine *engine)
 	atomic_store_explicit(&engine->polls,
 			      atomic_load_explicit(&engine->polls, memory_order_relaxed) + 1,
 			      memory_order_relaxed);
-	atomic_store_explicit(&engine->idle_polls, 0, memory_order_relaxed);
-}
-
-void rs_engine_yield(struct rs_engine *engine, unsigned int turn);
-
-/*
- * Without the lock, after a poll that @found something for the caller or did not. Some loops in the
- * MPIs never yield, and the peer that they wait for may be waiting for this very processor.
- */
-RS_INLINE void rs_engine_yield_if_idle(struct rs_engine *engine, bool found)
-{
-	unsigned int idle =
-		found ? 0 : atomic_load_explicit(&engine->idle_polls, memory_order_relaxed) + 1;
-
-	atomic_store_explicit(&engine->idle_polls, idle, memory_order_relaxed);
-	if (rs_unlikely(idle % RS_IDLE_POLLS_PER_YIELD == RS_IDLE_POLLS_PER_YIELD - 1))
-		rs_engine_yield(engine, idle / RS_IDLE_POLLS_PER_YIELD);
+	rs_crowd_note_poll(&engine->crowd, true);
 }
 
 /*

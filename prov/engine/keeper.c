@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -17,6 +18,8 @@
 /* Watching may take one part in so many of a core, as measured over so many periods. */
 #define WATCH_SHARE 150
 #define PERIODS_PER_MEASURE 16
+/* A process that loses its processor more often than this shares it with other ranks. */
+#define CROWDED_TURN (500 * RS_MICROSECOND)
 /* In a stream of events, going on is cheaper than sleeping between them. */
 #define LINGER_TIME (30 * RS_MICROSECOND)
 /* Beside a sleeper, a thread that polls this often in a period does the keeper's work for it. */
@@ -135,25 +138,41 @@ static bool wait_a_period(struct rs_keeper *keeper)
 	return atomic_load(&keeper->summoned);
 }
 
-static uint64_t time_used(void)
+/* What the keeper has seen of its own cost, since it last set its period. */
+struct gauge {
+	uint64_t since, used;
+	uint64_t wake_up; /* what one took, when it last did nothing else */
+	long switches;	  /* how often the process has had to give up a processor */
+	unsigned int periods;
+	bool served;
+};
+
+/*
+ * What a wake-up costs differs a hundredfold between machines. And a caller who has to share its
+ * core often seems away when it is not.
+ */
+static void adapt_period(struct rs_keeper *keeper, struct gauge *gauge)
 {
+	struct gauge last = *gauge;
 	struct timespec used;
+	struct rusage usage;
 
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * RS_SECOND + (uint64_t)used.tv_nsec;
-}
-
-/* What a wake-up costs differs a hundredfold between machines. @quiet periods came in a row. */
-static void adapt_period(struct rs_keeper *keeper, unsigned int quiet, uint64_t *used)
-{
-	uint64_t before = *used;
-
-	if (quiet % PERIODS_PER_MEASURE != 1)
+	if (++gauge->periods < PERIODS_PER_MEASURE)
 		return;
-	*used = time_used();
-	if (quiet > 1)
-		keeper->period = rs_min(rs_max((*used - before) / PERIODS_PER_MEASURE * WATCH_SHARE,
-					       SHORTEST_PERIOD),
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	getrusage(RUSAGE_SELF, &usage);
+	*gauge = (struct gauge){ .since = rs_clock_now(),
+				 .used = (uint64_t)used.tv_sec * RS_SECOND + (uint64_t)used.tv_nsec,
+				 .switches = usage.ru_nivcsw,
+				 .wake_up = last.wake_up };
+	if (!last.since)
+		return;
+	if (!last.served)
+		gauge->wake_up = (gauge->used - last.used) / PERIODS_PER_MEASURE;
+	if ((uint64_t)(gauge->switches - last.switches) * CROWDED_TURN > gauge->since - last.since)
+		keeper->period = LONGEST_PERIOD;
+	else
+		keeper->period = rs_min(rs_max(gauge->wake_up * WATCH_SHARE, SHORTEST_PERIOD),
 					LONGEST_PERIOD);
 }
 
@@ -161,8 +180,8 @@ static void *keep(void *argument)
 {
 	struct rs_engine *engine = argument;
 	struct rs_keeper *keeper = &engine->keeper;
-	unsigned int busy_periods = 0, quiet = 0;
-	uint64_t used = 0;
+	struct gauge gauge = { .periods = PERIODS_PER_MEASURE };
+	unsigned int busy_periods = 0;
 
 	pthread_setname_np(pthread_self(), "ripstop-keeper");
 	widen_affinity();
@@ -176,11 +195,11 @@ static void *keep(void *argument)
 		if (called ||
 		    (polls == polls_of(engine) && !is_in_one_call(engine, &busy_periods))) {
 			serve(engine);
-			quiet = 0;
+			gauge.served = true;
 		} else {
 			atomic_store_explicit(&engine->due, true, memory_order_relaxed);
-			adapt_period(keeper, ++quiet, &used);
 		}
+		adapt_period(keeper, &gauge);
 	}
 	return NULL;
 }

@@ -80,7 +80,7 @@ static RS_NOINLINE ssize_t read_slowly(struct fid_cq *fid, void *buffer, size_t 
 	rs_engine_progress(engine);
 	result = take_and_show(cq, buffer, count, sources);
 	rs_engine_leave(engine);
-	rs_engine_yield_if_idle(engine, result != -FI_EAGAIN);
+	rs_crowd_note_poll(&engine->crowd, result != -FI_EAGAIN);
 	return result;
 }
 
@@ -112,7 +112,7 @@ RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, f
 	rs_engine_progress(engine);
 	result = take(&cq->completions, buffer, count, sources, entry_size);
 	rs_lock_leave_biased(&engine->lock);
-	rs_engine_yield_if_idle(engine, result != -FI_EAGAIN);
+	rs_crowd_note_poll(&engine->crowd, result != -FI_EAGAIN);
 	return result;
 }
 

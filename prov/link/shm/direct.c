@@ -78,7 +78,9 @@ bool rs_shm_fetch(struct rs_path *path, const struct rs_fetch *request)
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
 	unsigned int slot = __builtin_ctz(~pair->fetching);
-	uint64_t size = rs_round_up((request->length + 1) / 2, 4096);
+	/* In a crowd the writer is hardly ever there to take its half. */
+	bool alone = atomic_load_explicit(&pair->shm->poller->crowded, memory_order_relaxed);
+	uint64_t size = rs_round_up(alone ? request->length : (request->length + 1) / 2, 4096);
 	struct rs_shm_fetch *fetch;
 	struct rs_shm_job *job;
 

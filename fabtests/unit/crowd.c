@@ -1,0 +1,74 @@
+/* crowd.c: tests of when an idle caller gives its processor away. */
+#include "unit.h"
+
+#include "base/clock.h"
+#include "engine/crowd.h"
+
+static struct rs_crowd crowd;
+static atomic_bool crowded;
+static uint64_t now = RS_SECOND, yield_time;
+static int yields;
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
+{
+	*time = (struct timespec){ (time_t)(now / RS_SECOND), (long)(now % RS_SECOND) };
+	return 0;
+}
+
+int __wrap_sched_yield(void)
+{
+	now += yield_time;
+	yields++;
+	return 0;
+}
+
+static int set_up(void **state)
+{
+	rs_crowd_init(&crowd, &crowded);
+	yield_time = 50 * RS_MICROSECOND;
+	return 0;
+}
+
+/* Returns how often they yielded. */
+static int poll_in_vain(int count, uint64_t gap)
+{
+	for (yields = 0; count--; now += gap)
+		rs_crowd_note_poll(&crowd, false);
+	return yields;
+}
+
+static void short_waits_never_yield_on_a_core_of_their_own(void **state)
+{
+	for (int i = 0; i < 100; i++) {
+		assert_int_equal(poll_in_vain(1000, 20), 0);
+		rs_crowd_note_poll(&crowd, true);
+	}
+}
+
+static void spinning_yields_soon_for_as_long_as_that_is_taken_up(void **state)
+{
+	assert_int_equal(poll_in_vain(1024, 20), 1);
+	assert_true(crowded);
+	assert_in_range(poll_in_vain(100, 20), 25, 100);
+	yield_time = 300;
+	assert_in_range(poll_in_vain(10240, 20), 10, 11);
+	assert_false(crowded);
+}
+
+static void caller_with_work_between_its_polls_keeps_its_share(void **state)
+{
+	poll_in_vain(1024, 20);
+	assert_int_equal(poll_in_vain(10240, 5 * RS_MICROSECOND), 10);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup(short_waits_never_yield_on_a_core_of_their_own, set_up),
+		cmocka_unit_test_setup(spinning_yields_soon_for_as_long_as_that_is_taken_up,
+				       set_up),
+		cmocka_unit_test_setup(caller_with_work_between_its_polls_keeps_its_share, set_up),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
