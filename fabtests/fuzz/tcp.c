@@ -49,8 +49,10 @@ static void send_item(void)
 	struct observer_item item;
 	const uint8_t *bytes = admitted ? observer_expect(&item, RS_FRAME_LIMIT, SIZE_MAX)
 					: observer_expect(&item, HANDSHAKE_SIZE, 0);
-	struct rs_tcp_piece_head head = { item.piece.length | (item.piece.sink ? RS_TCP_PIECE : 0),
-					  item.piece.sink, item.piece.offset };
+	struct rs_tcp_piece_head head = { .word = item.piece.length |
+						  (item.piece.sink ? RS_TCP_PIECE : 0),
+					  .sink = item.piece.sink,
+					  .offset = item.piece.offset };
 
 	transmit(&head, item.piece.sink ? sizeof(head) : sizeof(head.word));
 	transmit(bytes, item.piece.length);

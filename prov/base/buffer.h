@@ -17,6 +17,11 @@ struct rs_buffer {
 };
 
 #define RS_SHORT_COPY 32
+/*
+ * On AMD's Zen 3 the instruction with which glibc and the kernel copy is up to 25 times slower if,
+ * within a page, the target lies ahead of the source by less than this.
+ */
+#define RS_SLOW_DISTANCE 32
 
 /* Two stretches of @step bytes, which may overlap, cover the @length. */
 RS_INLINE void rs_copy_ends(char *to, const char *from, size_t length, size_t step)
@@ -48,8 +53,7 @@ RS_INLINE void rs_copy(void *to, const void *from, size_t length)
 {
 	if (rs_likely(length <= RS_SHORT_COPY))
 		rs_copy_short(to, from, length);
-	/* From glibc, AMD's Zen 3 gets an instruction that is 25 times slower at this distance. */
-	else if (rs_unlikely(((uintptr_t)to - (uintptr_t)from - 1) % 4096 < 31))
+	else if (rs_unlikely(((uintptr_t)to - (uintptr_t)from - 1) % 4096 < RS_SLOW_DISTANCE - 1))
 		rs_copy_backwards(to, from, length);
 	else
 		memcpy(to, from, length);

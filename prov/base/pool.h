@@ -34,10 +34,18 @@ static inline void *rs_pool_get_spare(struct rs_pool *pool)
 	return block;
 }
 
+/* A block of a page or more starts on a cache line: see RS_SLOW_DISTANCE. */
+static inline void *rs_pool_allocate(const struct rs_pool *pool)
+{
+	return pool->size < 4096
+		       ? malloc(pool->size)
+		       : aligned_alloc(RS_CACHE_LINE, rs_round_up(pool->size, RS_CACHE_LINE));
+}
+
 /* Returns a block that is not cleared, or NULL. */
 static inline void *rs_pool_get(struct rs_pool *pool)
 {
-	return rs_likely(pool->spare) ? rs_pool_get_spare(pool) : malloc(pool->size);
+	return rs_likely(pool->spare) ? rs_pool_get_spare(pool) : rs_pool_allocate(pool);
 }
 
 static inline void rs_pool_put(struct rs_pool *pool, void *block)

@@ -209,8 +209,9 @@ bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		       const struct rs_buffer *buffer)
 {
 	struct rs_tcp_stream *stream = rs_tcp_stream_of(path);
-	struct rs_tcp_piece_head head = { piece->length | RS_TCP_PIECE, piece->sink,
-					  piece->offset };
+	struct rs_tcp_piece_head head = { .word = piece->length | RS_TCP_PIECE,
+					  .sink = piece->sink,
+					  .offset = piece->offset };
 
 	/* A stream that has failed would swallow a whole transfer before it is found out. */
 	if (stream->blocked || stream->piece_bytes >= RS_PIECE_BYTES_PER_POLL ||

@@ -12,6 +12,8 @@ struct RS_PACKED rs_tcp_piece_head {
 	uint32_t word;
 	uint64_t sink;
 	uint64_t offset;
+	/* A write often starts a page of the kernel, as buffers do: see RS_SLOW_DISTANCE. */
+	uint8_t reserved[44];
 };
 
 #define RS_TCP_BLOCK_SIZE (2 * RS_FRAME_LIMIT + 16384)
