@@ -52,6 +52,20 @@ static bool lacks_memory(const struct sim_actor *actor, int result)
 	return result == -FI_ENOMEM && actor->host->account->starved;
 }
 
+static bool post_the_short_way(struct rs_receiver *receiver,
+			       const struct rs_receive_request *request,
+			       struct sim_receive *receive, uint64_t flags)
+{
+	void *buffer = request->buffer.iov[0].iov_base;
+	bool tagged = flags & FI_TAGGED;
+
+	flags |= tagged ? 0 : FI_MSG;
+	return rs_receiver_try_take(receiver, tagged, buffer, receive->size, request->address,
+				    request->tag, request->ignore, receive, flags) ||
+	       rs_receiver_try_post(receiver, tagged, buffer, receive->size, request->address,
+				    request->tag, request->ignore, receive, flags);
+}
+
 /* Returns false if it is to be tried again. */
 static bool post_receive(struct sim_receive *receive)
 {
@@ -67,9 +81,7 @@ static bool post_receive(struct sim_receive *receive)
 	receive->progress = SIM_POSTED;
 	receive->posted = sim_tick();
 	if (request->buffer.count == 1 && sim_chance(50) &&
-	    rs_receiver_try_post(receiver, flags & FI_TAGGED, request->buffer.iov[0].iov_base,
-				 receive->size, request->address, request->tag, request->ignore,
-				 receive, flags & FI_TAGGED ? flags : flags | FI_MSG))
+	    post_the_short_way(receiver, request, receive, flags))
 		result = 0;
 	else
 		result = rs_receiver_post(receiver, request);

@@ -100,8 +100,8 @@ RS_INLINE bool inject_short(struct fid_ep *ep, uint64_t family, const void *buff
 	struct rs_lock *lock = &handle->engine->lock;
 	bool sent;
 
-	if (rs_unlikely(!(handle->sends & family) || length > RS_SHORT_PAYLOAD || !buffer ||
-			!rs_lock_try_enter(lock)))
+	if (rs_unlikely(!(handle->sends & family) || length > RS_SHORT_PAYLOAD ||
+			(!buffer && length) || !rs_lock_try_enter(lock)))
 		return false;
 	sent = rs_sender_try_inject(&handle->context->sender, buffer, length, address, tag, data,
 				    family | with_data);
@@ -181,7 +181,22 @@ static RS_NOINLINE ssize_t receive_slowly(struct fid_ep *ep, void *buffer, size_
 {
 	/* Upstream's fi_shared_ctx awaits empty messages with a length and no buffer. */
 	const struct iovec iov = { buffer, buffer ? length : 0 };
+	const struct rs_handle *handle = rs_handle_of(ep);
 
+	if (handle->quick_receives & family && length < RS_LONG_TRANSFER) {
+		bool done;
+
+		rs_engine_enter(handle->engine);
+		done = rs_receiver_try_take(handle->receiver, family == FI_TAGGED, buffer,
+					    iov.iov_len, address, tag, ignore, context,
+					    handle->receive_defaults | family) ||
+		       rs_receiver_try_post(handle->receiver, family == FI_TAGGED, buffer,
+					    iov.iov_len, address, tag, ignore, context,
+					    handle->receive_defaults | family);
+		rs_engine_leave(handle->engine);
+		if (done)
+			return 0;
+	}
 	return receive_vector(ep, family, &iov, 1, address, tag, ignore, context);
 }
 

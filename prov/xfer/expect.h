@@ -1,33 +1,44 @@
-/* expect.h: the short way to post a plain receive. */
+/*
+ * expect.h: the short ways to post a plain receive: one stretch on an endpoint's receiver, with no
+ * flag beyond FI_COMPLETION and one of FI_MSG and FI_TAGGED. Where one returns false it has done
+ * nothing, and rs_receiver_post() does the job.
+ */
 #ifndef RS_XFER_EXPECT_H
 #define RS_XFER_EXPECT_H
 
-#include "xfer/receive.h"
+#include "xfer/message.h"
+#include "xfer/plain.h"
 
-/*
- * Posts one stretch on an endpoint's receiver, with no flag beyond FI_COMPLETION and one of FI_MSG
- * and FI_TAGGED. Where it returns false it has done nothing, and rs_receiver_post() does the job.
- * It leaves no task.
- */
-RS_INLINE bool rs_receiver_try_post(struct rs_receiver *receiver, bool tagged, void *buffer,
-				    size_t length, fi_addr_t address, uint64_t tag, uint64_t ignore,
-				    void *context, uint64_t flags)
+/* Returns false unless a receive from @address is from anybody, or from a peer that is there. */
+RS_INLINE bool rs_receiver_plain_source(const struct rs_receiver *receiver, fi_addr_t address,
+					uint64_t *source)
 {
-	struct rs_endpoint *endpoint = receiver->endpoint;
-	struct rs_inbox *inbox = receiver->inbox;
-	uint64_t source = RS_ANY_SOURCE;
-	struct rs_receive *receive;
+	const struct rs_endpoint *endpoint = receiver->endpoint;
 
-	if (rs_unlikely(!rs_list_empty(&inbox->arrived[tagged].items)))
-		return false;
+	*source = RS_ANY_SOURCE;
 	if (rs_likely(receiver->directed && address != FI_ADDR_UNSPEC) || !endpoint->index_mask) {
 		const struct rs_peer *peer = rs_peer_at(endpoint, address);
 
 		if (rs_unlikely(!peer || peer->channel.state != RS_CHANNEL_OPEN))
 			return false;
 		if (rs_likely(receiver->directed))
-			source = peer->index;
+			*source = peer->index;
 	}
+	return true;
+}
+
+/* Where no message waits. It leaves no task. */
+RS_INLINE bool rs_receiver_try_post(struct rs_receiver *receiver, bool tagged, void *buffer,
+				    size_t length, fi_addr_t address, uint64_t tag, uint64_t ignore,
+				    void *context, uint64_t flags)
+{
+	struct rs_inbox *inbox = receiver->inbox;
+	struct rs_receive *receive;
+	uint64_t source;
+
+	if (rs_unlikely(!rs_list_empty(&inbox->arrived[tagged].items) ||
+			!rs_receiver_plain_source(receiver, address, &source)))
+		return false;
 	receive = rs_pool_get_spare(&inbox->receives);
 	if (rs_unlikely(!receive))
 		return false;
@@ -40,6 +51,39 @@ RS_INLINE bool rs_receiver_try_post(struct rs_receiver *receiver, bool tagged, v
 	receive->buffer.length = length;
 	receive->buffer.iov[0] = (struct iovec){ buffer, length };
 	rs_posted_add(&inbox->posted[tagged], &receive->posted);
+	return true;
+}
+
+/* Where the oldest message that waits is here whole, and is the one. */
+RS_INLINE bool rs_receiver_try_take(struct rs_receiver *receiver, bool tagged, void *buffer,
+				    size_t length, fi_addr_t address, uint64_t tag, uint64_t ignore,
+				    void *context, uint64_t flags)
+{
+	struct rs_message *message = rs_list_first(&receiver->inbox->arrived[tagged].items,
+						   struct rs_message, arrived.node);
+	struct rs_pattern pattern = { .tag = tag, .ignore = ignore };
+	const struct rs_envelope *envelope = message ? &message->envelope : NULL;
+
+	if (!envelope || (envelope->flags & ~RS_WIRE_DATA) || envelope->offer.length > length ||
+	    !rs_plain_suits(receiver) || !rs_completions_has_room(receiver->completions) ||
+	    (receiver->selective && !(flags & FI_COMPLETION)) ||
+	    !rs_receiver_plain_source(receiver, address, &pattern.source) ||
+	    !rs_pattern_matches(&pattern, envelope->tag, envelope->peer->index))
+		return false;
+	rs_copy(buffer, message->payload, envelope->offer.length);
+	rs_completions_add(receiver->completions,
+			   &(struct fi_cq_tagged_entry){
+				   .op_context = context,
+				   .flags = FI_RECV | (tagged ? FI_TAGGED : FI_MSG) |
+					    rs_wire_to_cq_flags(envelope->flags),
+				   .len = envelope->offer.length,
+				   .buf = buffer,
+				   .data = envelope->data,
+				   .tag = envelope->tag,
+			   },
+			   envelope->peer->shown_as);
+	rs_counter_count(receiver->receives, true);
+	rs_message_free(message);
 	return true;
 }
 
