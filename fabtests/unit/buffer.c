@@ -28,7 +28,8 @@ static void each_length_is_copied_exactly_at_each_distance(void **state)
 	for (size_t to = 0; to < 48; to++) {
 		for (size_t length = 0; length <= 200; length++)
 			expect_copy(8, to, length);
-		expect_copy(8, to, 2 * PAGE + to);
+		for (size_t steps = 1; steps <= 5; steps++)
+			expect_copy(8, to, steps * RS_COPY_STEP + to - 8);
 	}
 }
 

@@ -3,14 +3,19 @@
 
 #include <stdatomic.h>
 
-void rs_copy_backwards(char *to, const char *from, size_t length)
+/* Below this the instruction takes too long to start. */
+#define LONG_COPY 8256
+
+void rs_copy_long(char *to, const char *from, size_t length)
 {
-	for (size_t left = length; left >= RS_SHORT_COPY; left -= RS_SHORT_COPY) {
-		memcpy(to + left - RS_SHORT_COPY, from + left - RS_SHORT_COPY, RS_SHORT_COPY);
-		/* Or the compiler would make a call of the loop. */
-		atomic_signal_fence(memory_order_seq_cst);
-	}
-	memcpy(to, from, RS_SHORT_COPY);
+	bool in_steps = length < LONG_COPY ||
+			((uintptr_t)to - (uintptr_t)from - 1) % 4096 < RS_SLOW_DISTANCE - 1;
+	size_t step = in_steps ? RS_COPY_STEP : length;
+
+	/* Or the compiler would know the most that each call copies, and use the instruction. */
+	__asm__("" : "+r"(step));
+	for (size_t done = 0; done < length; done += step)
+		memcpy(to + done, from + done, rs_min(step, length - done));
 }
 
 size_t rs_buffer_slice(const struct rs_buffer *buffer, uint64_t offset, uint64_t length,

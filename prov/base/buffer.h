@@ -45,18 +45,21 @@ RS_INLINE void rs_copy_short(void *to, const void *from, size_t length)
 		memcpy(to, from, 1);
 }
 
-/* With plain moves, for at least RS_SHORT_COPY bytes. */
-void rs_copy_backwards(char *to, const char *from, size_t length);
+/* Up to this length, glibc does without that instruction on every processor. */
+#define RS_COPY_STEP 2048
+
+/* For more than RS_COPY_STEP bytes. */
+void rs_copy_long(char *to, const char *from, size_t length);
 
 /* The same for any length. */
 RS_INLINE void rs_copy(void *to, const void *from, size_t length)
 {
 	if (rs_likely(length <= RS_SHORT_COPY))
 		rs_copy_short(to, from, length);
-	else if (rs_unlikely(((uintptr_t)to - (uintptr_t)from - 1) % 4096 < RS_SLOW_DISTANCE - 1))
-		rs_copy_backwards(to, from, length);
-	else
+	else if (length <= RS_COPY_STEP)
 		memcpy(to, from, length);
+	else
+		rs_copy_long(to, from, length);
 }
 
 /* In these three, @offset + @length lies within @buffer. */

@@ -167,7 +167,9 @@ bool rs_shm_send_piece(struct rs_path *path, const struct rs_piece *piece,
 
 static size_t trail_step(size_t length)
 {
-	return rs_max(rs_round_up(length / TRAIL_PIECES, RS_CACHE_LINE), SMALLEST_TRAIL_PIECE);
+	size_t count = rs_min(rs_max(length / SMALLEST_TRAIL_PIECE, 1), TRAIL_PIECES);
+
+	return rs_round_up((length + count - 1) / count, RS_CACHE_LINE);
 }
 
 bool rs_shm_can_trail(struct rs_path *path, size_t length)
