@@ -151,11 +151,18 @@ static void pull(struct rs_transfer *sink)
 		.length = sink->length,
 	};
 	struct rs_path *path = rs_stripe_only_carrier(sink->channel);
+	void *room;
 
 	sink->direct = false;
 	if (path && path->ops->invite)
 		path->ops->invite(path, sink->id, &sink->buffer, sink->length);
-	rs_channel_send(sink->channel, &frame, sizeof(frame), NULL, 0);
+	room = rs_channel_reserve(sink->channel, sizeof(frame));
+	if (!room)
+		return;
+	memcpy(room, &frame, sizeof(frame));
+	/* It must be on its way while the pieces that were pushed are read. */
+	rs_channel_commit(sink->channel, sizeof(frame),
+			  sink->id & RS_TRAIL ? RS_SEND_NOW : RS_SEND_SOON);
 }
 
 static bool fetch_directly(struct rs_transfer *sink)

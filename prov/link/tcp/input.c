@@ -7,6 +7,8 @@
 #define READS_PER_POLL 8
 /* What a read may take in behind a piece. Most likely it is the next piece, and gets copied. */
 #define LOOK_AHEAD 256
+/* The same for other reads, until so many bytes of frames have come since the last piece. */
+#define WARY_READ 4096
 #define HANDSHAKE_FRAME_LIMIT 4096
 
 static void advance_piece(struct rs_tcp_stream *stream, size_t length)
@@ -42,6 +44,7 @@ static ssize_t deliver_one(struct rs_tcp_stream *stream, const char *bytes, size
 			return 0;
 		if (rs_unlikely(stream->bench))
 			rs_tcp_seat(stream, &stream->tcp->candidates);
+		stream->wary -= rs_min(stream->wary, head.word);
 		path->events->frame(path, bytes + sizeof(head.word), head.word);
 		return (ssize_t)(sizeof(head.word) + head.word);
 	}
@@ -50,6 +53,7 @@ static ssize_t deliver_one(struct rs_tcp_stream *stream, const char *bytes, size
 	if (available < sizeof(head))
 		return 0;
 	memcpy(&head, bytes, sizeof(head));
+	stream->wary = WARY_READ;
 	stream->piece = (struct rs_piece){ head.sink, head.offset, head.word & ~RS_TCP_PIECE };
 	*landing = (struct rs_tcp_progress){ path->events->place(path, &stream->piece), head.offset,
 					     stream->piece.length };
@@ -85,6 +89,8 @@ static int read_once(struct rs_tcp_stream *stream, bool *came)
 	ssize_t length;
 	int error;
 
+	if (stream->wary && !in->end && !landing->left)
+		room = WARY_READ;
 	if (direct) {
 		struct iovec iov[RS_BUFFER_IOV_LIMIT + 1];
 		struct msghdr message = { .msg_iov = iov };

@@ -10,7 +10,10 @@
 /* Each hot stream costs a system call on every poll, and saves one on every arrival. */
 #define HOT_LIMIT 2
 #define IDLE_POLLS_TO_YIELD 64
-#define IDLE_POLLS_TO_COOL 4096
+#define IDLE_POLLS_TO_COOL 16384
+/* After so many it is read on only some polls: a caller may have work of its own between them. */
+#define IDLE_POLLS_TO_THIN 4
+#define POLLS_PER_THIN_READ 4
 #define DRAIN_TIME (500 * RS_MILLISECOND)
 
 void rs_tcp_tidy(struct rs_tcp *tcp, struct rs_tcp_bytes *bytes)
@@ -244,6 +247,12 @@ static bool end_bursts(struct rs_tcp *tcp)
 	return active;
 }
 
+static bool is_worth_a_read(const struct rs_tcp_stream *stream)
+{
+	return stream->idle_polls < IDLE_POLLS_TO_THIN ||
+	       !(stream->idle_polls % POLLS_PER_THIN_READ);
+}
+
 static bool poll_streams(struct rs_probe *probe)
 {
 	struct rs_tcp *tcp = rs_container_of(probe, struct rs_tcp, probe);
@@ -252,7 +261,7 @@ static bool poll_streams(struct rs_probe *probe)
 	rs_list_for_each_safe(stream, &tcp->hot, struct rs_tcp_stream, hot_node) {
 		if (!stream->hot) {
 			rs_list_remove(&stream->hot_node);
-		} else if (receive(stream)) {
+		} else if (is_worth_a_read(stream) && receive(stream)) {
 			stream->idle_polls = 0;
 			active = true;
 		} else if (++stream->idle_polls == IDLE_POLLS_TO_COOL) {

@@ -73,6 +73,7 @@ struct rs_tcp_stream {
 	bool hot;
 	int error; /* of a write: the next read reports it */
 	unsigned int idle_polls;
+	uint16_t wary; /* of reading a piece into the block: see input.c */
 	struct rs_list hot_node;
 	struct rs_list node; /* among the draining or the closed */
 	uint64_t drain_until;
