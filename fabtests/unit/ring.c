@@ -63,6 +63,27 @@ static void old_payload_never_passes_for_a_record(void **state)
 	assert_true(rs_ring_lap(writer.head) > 100);
 }
 
+static bool always(const void *frame)
+{
+	return true;
+}
+
+static void every_unread_frame_of_a_full_ring_is_counted(void **state)
+{
+	uint64_t unread = 0, beyond_a_lap = 0, word;
+
+	start();
+	for (int round = 0; round < 500; round++) {
+		while (put(1 + random_below(8192), 0))
+			unread++;
+		assert_int_equal(rs_ring_tally(&writer, reader.tail, always), unread);
+		beyond_a_lap += writer.head - reader.tail > RS_RING_SIZE;
+		for (uint64_t left = 1 + random_below(8); left && get(&word); left--)
+			unread--;
+	}
+	assert_int_not_equal(beyond_a_lap, 0);
+}
+
 static void ring_grows_for_a_reader_that_falls_behind_and_loses_nothing(void **state)
 {
 	uint64_t written = 0, read = 0, word;
@@ -92,6 +113,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(old_payload_never_passes_for_a_record),
+		cmocka_unit_test(every_unread_frame_of_a_full_ring_is_counted),
 		cmocka_unit_test(ring_grows_for_a_reader_that_falls_behind_and_loses_nothing),
 		cmocka_unit_test(record_that_runs_past_the_end_is_refused),
 	};

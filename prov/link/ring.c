@@ -59,3 +59,18 @@ void rs_ring_shrink(struct rs_ring_writer *writer, uint64_t limit)
 	if (offset >= limit)
 		wrap(writer, offset);
 }
+
+size_t rs_ring_tally(const struct rs_ring_writer *writer, uint64_t consumed,
+		     bool (*test)(const void *frame))
+{
+	struct rs_ring_reader reader = { writer->bytes, consumed / RS_CACHE_LINE * RS_CACHE_LINE };
+	struct rs_record record;
+	size_t tally = 0;
+	uint64_t word;
+
+	/* A writer that wraps and then finds no room is more than a lap ahead. */
+	while (writer->head - reader.tail - 1 < 2 * RS_RING_SIZE && rs_ring_peek(&reader, &word) &&
+	       rs_ring_take(&reader, word, &record))
+		tally += record.kind == RS_RING_FRAME && test(record.bytes);
+	return tally;
+}

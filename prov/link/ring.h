@@ -93,6 +93,10 @@ void rs_ring_make_room(struct rs_ring_writer *writer, size_t length, uint64_t co
 /* Lowers the limit. The bytes beyond it are unused once the reader has reached the new head. */
 void rs_ring_shrink(struct rs_ring_writer *writer, uint64_t limit);
 
+/* How many frames beyond @consumed pass @test. */
+size_t rs_ring_tally(const struct rs_ring_writer *writer, uint64_t consumed,
+		     bool (*test)(const void *frame));
+
 RS_INLINE void rs_ring_publish(struct rs_ring_writer *writer, _Atomic uint64_t *word,
 			       uint64_t footprint, uint64_t kind_and_length)
 {

@@ -203,16 +203,8 @@ void rs_shm_trail(struct rs_path *path, uint64_t sink, const struct rs_buffer *b
 size_t rs_shm_tally_unread(struct rs_path *path, bool (*test)(const void *frame))
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
-	struct rs_ring_reader reader = { pair->rings.writer.bytes,
-					 peer_consumed(pair) / RS_CACHE_LINE * RS_CACHE_LINE };
-	struct rs_record record;
-	size_t tally = 0;
-	uint64_t word;
 
-	while (pair->rings.writer.head - reader.tail - 1 < RS_RING_SIZE &&
-	       rs_ring_peek(&reader, &word) && rs_ring_take(&reader, word, &record))
-		tally += record.kind == RS_RING_FRAME && test(record.bytes);
-	return tally;
+	return rs_ring_tally(&pair->rings.writer, peer_consumed(pair), test);
 }
 
 bool rs_shm_has_room_again(const struct rs_shm_pair *pair)
