@@ -213,7 +213,7 @@ void rs_engine_consider_looking(struct rs_engine *engine, bool active)
 	if (active)
 		period *= ACTIVE_FACTOR;
 	if (atomic_load_explicit(&engine->due, memory_order_relaxed) ||
-	    !(atomic_load_explicit(&engine->polls, memory_order_relaxed) & (period - 1)))
+	    !(engine->rounds & (period - 1)))
 		rs_engine_look_around(engine);
 }
 

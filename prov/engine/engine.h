@@ -18,6 +18,7 @@ struct rs_engine {
 	struct rs_lock lock;
 	atomic_uint polls; /* by the caller: the keeper watches it move */
 	atomic_bool due;   /* the keeper asks the caller to look at the clock and the descriptors */
+	unsigned int rounds;	/* the polls that took no shortcut */
 	unsigned int shortcuts; /* in a row */
 	unsigned int sleepers;	/* threads that have handed over, and wait to be woken */
 	struct rs_crowd crowd;
@@ -77,16 +78,23 @@ bool rs_engine_look_around(struct rs_engine *engine);
 /* Looks around if it is time to, after a poll that was @active or not. */
 void rs_engine_consider_looking(struct rs_engine *engine, bool active);
 
+RS_INLINE void rs_engine_count_poll(struct rs_engine *engine)
+{
+	atomic_store_explicit(&engine->polls,
+			      atomic_load_explicit(&engine->polls, memory_order_relaxed) + 1,
+			      memory_order_relaxed);
+}
+
 /* Under the lock: one round of progress. It leaves no task. */
 RS_INLINE void rs_engine_progress(struct rs_engine *engine)
 {
 	bool active = rs_poller_probe(&engine->poller);
-	unsigned int polls = atomic_load_explicit(&engine->polls, memory_order_relaxed) + 1;
 
-	atomic_store_explicit(&engine->polls, polls, memory_order_relaxed);
+	rs_engine_count_poll(engine);
 	engine->shortcuts = 0;
+	engine->rounds++;
 	if (rs_unlikely(atomic_load_explicit(&engine->due, memory_order_relaxed) ||
-			!(polls % RS_POLLS_PER_LOOK) || engine->poller.data_watches))
+			!(engine->rounds % RS_POLLS_PER_LOOK) || engine->poller.data_watches))
 		rs_engine_consider_looking(engine, active);
 	rs_engine_settle(engine);
 }
@@ -104,9 +112,7 @@ RS_INLINE bool rs_engine_allows_shortcut(const struct rs_engine *engine)
 RS_INLINE void rs_engine_count_shortcut(struct rs_engine *engine)
 {
 	engine->shortcuts++;
-	atomic_store_explicit(&engine->polls,
-			      atomic_load_explicit(&engine->polls, memory_order_relaxed) + 1,
-			      memory_order_relaxed);
+	rs_engine_count_poll(engine);
 	rs_crowd_note_poll(&engine->crowd, true);
 }
 
