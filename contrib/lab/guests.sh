@@ -28,14 +28,18 @@ in_guest() {
 	printf '%s\n' "$(export -p && declare -f serve_command)" "RIPSTOP_LAB_GUEST=$1" \
 		"cd ${PWD@Q} && serve_command $(printf '%q ' "${@:2}"); exit" >&"$connection"
 	while IFS= read -r -u "$connection" line; do
-		printf %s "${line%%[$'\1\2']*}"
 		case $line in
-		*$'\1'*) printf '%s\n' "${line#*$'\1'}" >&2 ;;
+		*$'\1'*)
+			printf %s "${line%%$'\1'*}"
+			printf '%s\n' "${line#*$'\1'}" >&2
+			;;
 		*$'\2'*)
+			printf %s "${line%%$'\2'*}"
 			exec {connection}>&-
 			return "${line#*$'\2'}"
 			;;
-		*) echo ;;
+		# In one write, since other commands may share the output.
+		*) printf '%s\n' "$line" ;;
 		esac
 	done
 	die "host$1 hung up"
