@@ -123,6 +123,8 @@ RS_TEST(deep_queues_match_in_reverse)
 {
 	size_t depth = rs_test_scale(10000, 200000);
 	uint64_t *words = rs_bytes_blank(depth * sizeof(*words));
+
+	setenv("FI_RIPSTOP_UNEXPECTED_HEADERS", "256M", 1);
 	RS_PAIR(a, b);
 
 	for (size_t i = 0; i < depth; i++)
