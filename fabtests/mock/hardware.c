@@ -377,11 +377,6 @@ static const char *event_type_str(enum ibv_event_type type)
 	return "a mock's event";
 }
 
-static enum ibv_fork_status is_fork_initialized(void)
-{
-	return IBV_FORK_UNNEEDED;
-}
-
 void mock_offer_devices(void)
 {
 	rs_ibv.get_device_list = get_device_list;
@@ -395,5 +390,4 @@ void mock_offer_devices(void)
 	rs_ibv.get_async_event = get_async_event;
 	rs_ibv.ack_async_event = ack_async_event;
 	rs_ibv.event_type_str = event_type_str;
-	rs_ibv.is_fork_initialized = is_fork_initialized;
 }

@@ -385,19 +385,6 @@ static int reject(struct rdma_cm_id *id, const void *data, uint8_t length)
 	return 0;
 }
 
-static int disconnect(struct rdma_cm_id *cm)
-{
-	FALLIBLE(-1);
-	struct id *id = (struct id *)cm;
-
-	if (!id->connected)
-		return mock_minus(EINVAL);
-	if (is_heard(id))
-		post(id, RDMA_CM_EVENT_DISCONNECTED, 0);
-	part(id, NULL, 0);
-	return 0;
-}
-
 static int init_qp_attr(struct rdma_cm_id *cm, struct ibv_qp_attr *attr, int *mask)
 {
 	FALLIBLE(-1);
@@ -481,11 +468,6 @@ void mock_leave_stale_connection(struct mock_device *device)
 	device->stale = true;
 }
 
-static const char *event_str(enum rdma_cm_event_type type)
-{
-	return "a mock's event";
-}
-
 void mock_offer_manager(void)
 {
 	rs_rdmacm = (struct rs_rdmacm_calls){
@@ -503,11 +485,9 @@ void mock_offer_manager(void)
 		.connect = call,
 		.accept = answer,
 		.reject = reject,
-		.disconnect = disconnect,
 		.get_src_port = get_src_port,
 		.get_devices = get_devices,
 		.free_devices = free_devices,
-		.event_str = event_str,
 		.init_qp_attr = init_qp_attr,
 		.establish = establish,
 	};

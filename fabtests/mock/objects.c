@@ -145,17 +145,6 @@ static struct ibv_cq *create_cq(struct ibv_context *context, int size, void *own
 	return &cq->ibv;
 }
 
-static int resize_cq(struct ibv_cq *cq, int size)
-{
-	FALLIBLE(ENOMEM);
-
-	if (size < ((struct mock_cq *)cq)->count ||
-	    size > mock_device_of(cq->context)->traits.max_cqe)
-		return EINVAL;
-	cq->cqe = size;
-	return 0;
-}
-
 /* As drivers do, it removes those of a queue pair that is destroyed. */
 static void drop_completions(struct ibv_cq *ibv, const struct mock_qp *qp)
 {
@@ -370,7 +359,6 @@ void mock_offer_resources(void)
 	rs_ibv.create_comp_channel = create_comp_channel;
 	rs_ibv.destroy_comp_channel = destroy_comp_channel;
 	rs_ibv.create_cq = create_cq;
-	rs_ibv.resize_cq = resize_cq;
 	rs_ibv.destroy_cq = destroy_cq;
 	rs_ibv.get_cq_event = get_cq_event;
 	rs_ibv.ack_cq_events = ack_cq_events;

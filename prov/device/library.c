@@ -58,7 +58,6 @@ static void load(void)
 	RS_IBV_CALLS(FIND_IBV)
 	RS_RDMACM_CALLS(FIND_RDMACM)
 	rs_ibv.query_gid_table = find(verbs, "_ibv_query_gid_table", "IBVERBS_1.11");
-	rs_ibv.is_fork_initialized = dlvsym(verbs, "ibv_is_fork_initialized", "IBVERBS_1.13");
 }
 
 const char *rs_library_load(void)

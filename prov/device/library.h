@@ -6,6 +6,9 @@
  * ibv_post_send, ibv_post_recv, ibv_post_srq_recv, ibv_poll_cq, ibv_req_notify_cq, ibv_alloc_mw,
  * ibv_dealloc_mw, ibv_inc_rkey, rdma_get_local_addr and rdma_get_peer_addr. Any other inline
  * function or macro of their headers may name a symbol that the provider is not linked with.
+ *
+ * ibv_fork_init() is never called: it would take every registered buffer of the program away from
+ * its children.
  */
 #ifndef RS_DEVICE_LIBRARY_H
 #define RS_DEVICE_LIBRARY_H
@@ -34,16 +37,13 @@
 	call(create_comp_channel, "1.0")  \
 	call(destroy_comp_channel, "1.0") \
 	call(create_cq, "1.1")            \
-	call(resize_cq, "1.1")            \
 	call(destroy_cq, "1.1")           \
 	call(get_cq_event, "1.1")         \
 	call(ack_cq_events, "1.1")        \
 	call(create_srq, "1.1")           \
-	call(modify_srq, "1.1")           \
 	call(destroy_srq, "1.1")          \
 	call(create_qp, "1.1")            \
 	call(modify_qp, "1.1")            \
-	call(query_qp, "1.1")             \
 	call(destroy_qp, "1.1")           \
 	call(event_type_str, "1.1")       \
 	call(wc_status_str, "1.1")
@@ -56,7 +56,6 @@
 	call(ack_cm_event, "1.0")          \
 	call(create_id, "1.0")             \
 	call(destroy_id, "1.0")            \
-	call(migrate_id, "1.0")            \
 	call(set_option, "1.0")            \
 	call(bind_addr, "1.0")             \
 	call(resolve_addr, "1.0")          \
@@ -65,13 +64,9 @@
 	call(connect, "1.0")               \
 	call(accept, "1.0")                \
 	call(reject, "1.0")                \
-	call(notify, "1.0")                \
-	call(disconnect, "1.0")            \
 	call(get_src_port, "1.0")          \
-	call(get_dst_port, "1.0")          \
 	call(get_devices, "1.0")           \
 	call(free_devices, "1.0")          \
-	call(event_str, "1.0")             \
 	call(init_qp_attr, "1.2")          \
 	call(establish, "1.2")
 
@@ -85,12 +80,6 @@
 struct rs_ibv_calls {
 	RS_IBV_CALLS(RS_IBV_MEMBER)
 	__typeof__(_ibv_query_gid_table) *query_gid_table;
-	/*
-	 * NULL in an old library. Where it is, or answers IBV_FORK_DISABLED, a fork() can part the
-	 * parent from pages that it has registered. ibv_fork_init() is never called: it would take
-	 * every registered buffer of the program away from its children.
-	 */
-	enum ibv_fork_status (*is_fork_initialized)(void);
 };
 
 struct rs_rdmacm_calls {
