@@ -212,7 +212,6 @@ static void place(struct id *id, const struct rs_ip *ip, uint16_t port)
 	id->cm.verbs = device->managers;
 	id->cm.port_num = 1;
 	id->cm.route.addr.addr.ibaddr.sgid = device->gid;
-	id->cm.route.addr.addr.ibaddr.pkey = 0xffff;
 }
 
 static void aim(struct id *id, const struct rs_ip *ip, uint16_t port)

@@ -37,7 +37,6 @@ static void empty_list_has_no_ends(void **state)
 	rs_list_init(&list);
 	assert_spells(&list, "");
 	assert_null(rs_list_first(&list, struct item, node));
-	assert_null(rs_list_last(&list, struct item, node));
 }
 
 static void items_go_first_last_or_before_another(void **state)
@@ -49,7 +48,7 @@ static void items_go_first_last_or_before_another(void **state)
 	rs_list_prepend(&list, &first.node);
 	rs_list_append(&items[1].node, &middle.node);
 	assert_spells(&list, "<a-b");
-	assert_ptr_equal(rs_list_last(&list, struct item, node), &items[1]);
+	assert_ptr_equal(list.previous, &items[1].node);
 	assert_null(rs_list_next(&list, &items[1], struct item, node));
 }
 

@@ -78,11 +78,9 @@ static inline void *rs_list_item_(const struct rs_list *list, struct rs_list *no
 	return node == list ? NULL : (char *)node - offset;
 }
 
-/* The first item, the last, or the one after @item; NULL if there is none. */
+/* The first item, or the one after @item; NULL if there is none. */
 #define rs_list_first(list, type, member) \
 	((type *)rs_list_item_(list, (list)->next, offsetof(type, member)))
-#define rs_list_last(list, type, member) \
-	((type *)rs_list_item_(list, (list)->previous, offsetof(type, member)))
 #define rs_list_next(list, item, type, member) \
 	((type *)rs_list_item_(list, (item)->member.next, offsetof(type, member)))
 

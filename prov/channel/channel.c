@@ -34,7 +34,7 @@ void rs_channel_init(struct rs_channel *channel, struct rs_hub *hub)
 	hub->channel_count++;
 }
 
-void rs_channel_set_identity(struct rs_channel *channel, const struct rs_identity *identity)
+static void set_identity(struct rs_channel *channel, const struct rs_identity *identity)
 {
 	channel->identity = *identity;
 	channel->identified = true;
@@ -110,7 +110,7 @@ void rs_channel_introduce(const struct rs_channel *channel, struct rs_introducti
 bool rs_channel_meet(struct rs_channel *channel, const struct rs_introduction *peer)
 {
 	if (!channel->opened) {
-		rs_channel_set_identity(channel, &peer->identity);
+		set_identity(channel, &peer->identity);
 		if (channel->lead)
 			channel->yielded = peer->yielded;
 	}
@@ -157,7 +157,7 @@ void rs_channel_aim(struct rs_channel *channel, const struct rs_name *name)
 
 	channel->service = !rs_name_identity(name, &identity);
 	if (!channel->service)
-		rs_channel_set_identity(channel, &identity);
+		set_identity(channel, &identity);
 	aim(channel, name,
 	    name->kind == RS_NAME_SECRET ? RS_PURPOSE_OPEN : RS_PURPOSE_OPEN_SERVICE);
 }

@@ -249,7 +249,6 @@ void rs_channel_keep(struct rs_channel *channel);
 /* For the rest of this folder. */
 void rs_channel_transmit(struct rs_channel *channel, enum rs_urgency urgency);
 void rs_channel_make_room(struct rs_channel *channel);
-void rs_channel_set_identity(struct rs_channel *channel, const struct rs_identity *identity);
 void rs_channel_set_id(struct rs_channel *channel, const struct rs_channel_id *id,
 		       const uint8_t key[32]);
 bool rs_channel_set_contacts(struct rs_channel *channel, const struct rs_wire_contact *contacts,

@@ -30,7 +30,8 @@ static uint64_t exact_time(const struct rs_channel *channel)
 	return channel->hub->site->clock(channel->hub->site);
 }
 
-uint64_t rs_stripe_rate(const struct rs_lane *lane)
+/* In bytes a second; 0 if it has not been measured lately. */
+static uint64_t rate_of(const struct rs_lane *lane)
 {
 	if (!lane->measured_time ||
 	    rs_channel_agenda(lane->channel)->now > lane->measured_at + MEASURE_LIFE)
@@ -41,11 +42,11 @@ uint64_t rs_stripe_rate(const struct rs_lane *lane)
 
 bool rs_stripe_is_far_slower(const struct rs_lane *lane, const struct rs_lane *other)
 {
-	uint64_t rate = rs_stripe_rate(lane);
+	uint64_t rate = rate_of(lane);
 
 	/* A short measurement may tell only that the peer was descheduled. */
 	return rate && lane->measured_time >= MEASURE_TIME / 2 &&
-	       rate * FAR_SLOWER < rs_stripe_rate(other);
+	       rate * FAR_SLOWER < rate_of(other);
 }
 
 static bool carries(const struct rs_lane *lane)
@@ -75,7 +76,7 @@ static uint64_t bytes_in(uint64_t rate, uint64_t time)
 
 static double finish_time(const struct rs_lane *lane, uint64_t more)
 {
-	return (double)(lane->in_flight + more) / (double)rs_stripe_rate(lane);
+	return (double)(lane->in_flight + more) / (double)rate_of(lane);
 }
 
 /* Sets *@size to what the lane should take, out of at most that. NULL: none should now. */
@@ -85,7 +86,7 @@ static struct rs_lane *choose_among_many(struct rs_channel *channel, uint64_t *s
 	struct rs_lane *fastest = NULL, *best = NULL;
 
 	rs_list_for_each(lane, &channel->lanes, struct rs_lane, node) {
-		uint64_t rate = rs_stripe_rate(lane);
+		uint64_t rate = rate_of(lane);
 
 		if (!carries(lane))
 			continue;
@@ -94,18 +95,18 @@ static struct rs_lane *choose_among_many(struct rs_channel *channel, uint64_t *s
 			return lane;
 		}
 		total_rate += rate;
-		if (rate && (!fastest || rate > rs_stripe_rate(fastest)))
+		if (rate && (!fastest || rate > rate_of(fastest)))
 			fastest = lane;
 	}
 	if (!fastest)
 		return NULL;
 	rs_list_for_each(lane, &channel->lanes, struct rs_lane, node) {
-		uint64_t rate = rs_stripe_rate(lane);
+		uint64_t rate = rate_of(lane);
 		uint64_t share = (uint64_t)((double)pending * (double)rate / (double)total_rate);
 		uint64_t piece = rs_min(bytes_in(rate, PIECE_TIME), share);
 
 		piece = rs_min(*size, rs_max(piece, SMALLEST_PIECE));
-		if (!carries(lane) || lane->full || rate * FAR_SLOWER < rs_stripe_rate(fastest) ||
+		if (!carries(lane) || lane->full || rate * FAR_SLOWER < rate_of(fastest) ||
 		    lane->in_flight > bytes_in(rate, WINDOW_TIME + lane->round_trip) + piece ||
 		    finish_time(lane, piece) > finish_time(fastest, pending))
 			continue;
@@ -260,7 +261,7 @@ static void measure(struct rs_lane *lane, uint64_t bytes, uint64_t sent_at)
 {
 	uint64_t now = exact_time(lane->channel);
 
-	if (!rs_stripe_rate(lane))
+	if (!rate_of(lane))
 		lane->measured_bytes = lane->measured_time = 0;
 	lane->measured_bytes += bytes;
 	lane->measured_time += now - rs_max(sent_at, lane->measured_at);

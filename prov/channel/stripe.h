@@ -29,9 +29,6 @@ void rs_stripe_fenced(struct rs_channel *channel, uint32_t epoch, uint32_t lande
 /* For a channel that ends, once its lanes are closed. */
 void rs_stripe_stop(struct rs_channel *channel);
 
-/* In bytes a second; 0 if it has not been measured lately. */
-uint64_t rs_stripe_rate(const struct rs_lane *lane);
-
 /* Whether @lane has measured so much slower than @other that it should stand by. */
 bool rs_stripe_is_far_slower(const struct rs_lane *lane, const struct rs_lane *other);
 

@@ -13,6 +13,8 @@
 #include "channel/rail.h"
 #include "channel/stripe.h"
 
+/* The timer's period while anything is outstanding. */
+#define TICK (20 * RS_MILLISECOND)
 /* Beyond the 40 ms for which a kernel may put off an acknowledgement. */
 #define STALL_TIME (70 * RS_MILLISECOND)
 #define LAG_TIME (120 * RS_MILLISECOND)
@@ -37,7 +39,7 @@ void rs_watch_start_ticking(struct rs_channel *channel)
 	channel->ticked_at = agenda->now;
 	rs_timer_hasten(
 		agenda, &channel->timer,
-		rs_min(rs_max(RS_TICK, ++channel->hub->site->ticking * TICK_SHARE), LONGEST_TICK));
+		rs_min(rs_max(TICK, ++channel->hub->site->ticking * TICK_SHARE), LONGEST_TICK));
 	rs_park_touch(channel);
 }
 
@@ -72,7 +74,7 @@ static bool lags(const struct rs_lane *lane)
 /* What one tick is the first to see may have begun just before it. */
 static uint64_t prolong(uint64_t duration, uint64_t elapsed)
 {
-	return duration + (duration ? elapsed : rs_min(elapsed, RS_TICK));
+	return duration + (duration ? elapsed : rs_min(elapsed, TICK));
 }
 
 /* Returns whether the peer's host owes it an acknowledgement. */
@@ -87,7 +89,7 @@ static bool examine(struct rs_lane *lane, uint64_t elapsed, bool *lagging)
 	moved = health.delivered - lane->delivered;
 	lane->delivered = health.delivered;
 	lane->round_trip = health.round_trip;
-	if (elapsed >= RS_TICK / 2)
+	if (elapsed >= TICK / 2)
 		channel->peak_rate = rs_max(channel->peak_rate, rate_of(moved, elapsed));
 
 	lane->stuck_for = health.waiting && !moved ? prolong(lane->stuck_for, elapsed) : 0;
@@ -261,7 +263,7 @@ static void tick(struct rs_timer *timer)
 	uint64_t elapsed = channel->watched ? agenda->now - channel->ticked_at : 0;
 	uint64_t next = RS_NEVER;
 
-	elapsed = elapsed > LONGEST_STEP ? RS_TICK : elapsed;
+	elapsed = elapsed > LONGEST_STEP ? TICK : elapsed;
 	rs_watch_stop_ticking(channel);
 	channel->ticked_at = agenda->now;
 	channel->age += elapsed;

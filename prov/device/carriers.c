@@ -98,7 +98,7 @@ void rs_rdma_check_gid(const struct rs_rdma_port *port, const struct ibv_ah_attr
  * device on the same interface, want a type of GID that the port lacks, or have no connection
  * manager.
  */
-static bool confirm(struct survey *survey, struct rs_rdma_address *address)
+static bool confirm(struct survey *survey, const struct rs_rdma_address *address)
 {
 	struct rs_rdma *rdma = survey->rdma;
 	const struct rs_rdma_address *known =
@@ -109,15 +109,11 @@ static bool confirm(struct survey *survey, struct rs_rdma_address *address)
 	int error;
 
 	if (known && known->port == address->port &&
-	    !memcmp(&known->gid, &address->gid, sizeof(known->gid))) {
-		address->partition = known->partition;
+	    !memcmp(&known->gid, &address->gid, sizeof(known->gid)))
 		return true;
-	}
 	error = rs_sentinels_bind(&rdma->sentinels, &address->ip, &id);
-	if (!error && port_behind(rdma, id) == address->port) {
-		address->partition = be16toh(id->route.addr.addr.ibaddr.pkey);
+	if (!error && port_behind(rdma, id) == address->port)
 		return true;
-	}
 	rs_ip_format(&address->ip, text);
 	if (!error)
 		snprintf(notes->problem, sizeof(notes->problem), "the kernel gives %s to %.32s",

@@ -53,7 +53,6 @@ struct rs_rdma_address {
 	unsigned int interface; /* its index */
 	struct rs_rdma_port *port;
 	struct ibv_gid_entry gid; /* the best that stands for it: RoCE v2 before v1 */
-	uint16_t partition;	  /* the P_Key, in host order */
 };
 
 enum rs_rdma_event {

@@ -212,7 +212,6 @@ bool rs_verbs_get_usage(const struct rs_verbs_shared *shared, size_t index,
 			continue;
 		*usage = (struct rs_verbs_usage){
 			.device = adapter->device,
-			.paths = adapter->by_number.count,
 			.registered = adapter->registrar.bytes,
 			.receive_pool = &adapter->receive_pool,
 			.send_pool = &adapter->send_pool,

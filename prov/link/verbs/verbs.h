@@ -33,7 +33,6 @@ int rs_verbs_open(struct rs_verbs_shared *shared, const struct rs_verbs_attr *at
 /* Valid while the engine's lock is held. */
 struct rs_verbs_usage {
 	const struct rs_rdma_device *device;
-	size_t paths;
 	uint64_t registered; /* bytes, in the pools and the cache together */
 	const struct rs_mr_pool *receive_pool, *send_pool; /* of the small class */
 	const struct rs_mr_pool *large_pool;		   /* NULL if none could be locked */
