@@ -74,7 +74,7 @@ void fuzz_run(void)
 	uint16_t port;
 
 	observer_open();
-	fuzz_check(!rs_tcp_open(&observer.poller, &observer.agenda, &(struct rs_tcp_attr){ 0 },
+	fuzz_check(!rs_tcp_open(&observer.poller, &observer.agenda, &(struct rs_link_attr){ 0 },
 				&link, &port),
 		   "the link cannot be opened");
 	observer_adopt(link, &rs_tcp_stream_make(rs_container_of(link, struct rs_tcp, link),

@@ -165,9 +165,9 @@ static void add_device(size_t index)
 /* With no cache, a key that a peer guesses opens only a buffer that is lent at that moment. */
 static void open_side(struct side *side, uint8_t host)
 {
-	struct rs_verbs_attr attr = { .listens = true,
-				      .ip = node_ip(0, host),
-				      .ports = { NODE_PORT, NODE_PORT } };
+	struct rs_link_attr attr = { .listens = true,
+				     .ip = node_ip(0, host),
+				     .ports = { NODE_PORT, NODE_PORT } };
 	struct rs_hub *hub = &side->node.endpoint.hub;
 	struct rs_site *site = &side->node.site;
 	struct rs_link *link;

@@ -96,7 +96,7 @@ static void callers_type_of_service_marks_both_directions(void **state)
 	close_end(&pair->caller, false);
 	settle();
 	close_link(&hosts[0]);
-	assert_int_equal(open_link(&hosts[0], (struct rs_verbs_attr){ .traffic_class = 104 }), 0);
+	assert_int_equal(open_link(&hosts[0], (struct rs_link_attr){ .traffic_class = 104 }), 0);
 	pair = connect_pair();
 	assert_int_equal(mock_traffic_class(connection_of(&pair->caller)->qp), 104);
 	assert_int_equal(mock_traffic_class(connection_of(&pair->callee)->qp), 104);
@@ -140,7 +140,7 @@ static void callee_out_of_buffers_rejects_and_later_accepts(void **state)
 static void listener_takes_a_free_port_of_its_range(void **state)
 {
 	uint16_t taken = hosts[1].port;
-	struct rs_verbs_attr attr = { .listens = true, .ports = { taken, taken } };
+	struct rs_link_attr attr = { .listens = true, .ports = { taken, taken } };
 
 	close_link(&hosts[0]);
 	assert_int_equal(open_link(&hosts[0], attr), -FI_EADDRINUSE);

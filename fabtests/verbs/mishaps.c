@@ -167,7 +167,7 @@ static void shared_queues_that_fail_are_made_anew(void **state)
 
 static void bound_listener_outlives_its_device(void **state)
 {
-	struct rs_verbs_attr attr = { .listens = true, .ip = hosts[1].ip, .ports = { 700, 700 } };
+	struct rs_link_attr attr = { .listens = true, .ip = hosts[1].ip, .ports = { 700, 700 } };
 	struct pair *pair;
 
 	close_link(&hosts[1]);
@@ -182,7 +182,7 @@ static void bound_listener_outlives_its_device(void **state)
 
 static void address_change_breaks_paths_and_spares_the_listener(void **state)
 {
-	const struct rs_verbs_attr listeners[] = {
+	const struct rs_link_attr listeners[] = {
 		{ .listens = true },
 		{ .listens = true, .ip = hosts[1].ip, .ports = { 700, 700 } },
 	};
@@ -234,7 +234,7 @@ static void try_everything(void)
 	struct pair *pair;
 
 	close_link(&hosts[1]);
-	if (open_link(&hosts[1], (struct rs_verbs_attr){ .listens = true, .traffic_class = 8 }))
+	if (open_link(&hosts[1], (struct rs_link_attr){ .listens = true, .traffic_class = 8 }))
 		return;
 	pair = dial_pair();
 	settle();
@@ -257,7 +257,7 @@ static void each_call_can_fail_and_the_next_path_works(void **state)
 		failed = mock_stop_failing();
 		if (!hosts[1].link)
 			assert_int_equal(
-				open_link(&hosts[1], (struct rs_verbs_attr){ .listens = true }), 0);
+				open_link(&hosts[1], (struct rs_link_attr){ .listens = true }), 0);
 		pass(RS_SECOND);
 		assert_true(carries(connect_pair()));
 		tear_down(state);

@@ -101,7 +101,7 @@ static void on_registry(struct rs_watch *watch, uint32_t events)
 			   NULL);
 }
 
-int open_link(struct host *host, struct rs_verbs_attr attr)
+int open_link(struct host *host, struct rs_link_attr attr)
 {
 	int error = rs_verbs_open(host->shared, &attr, &host->link, &host->port);
 
@@ -132,7 +132,7 @@ static void open_host(struct host *host, uint64_t cache_bytes)
 					      rs_registry_rdma(host->registry), cache_bytes,
 					      &host->shared),
 			 0);
-	assert_int_equal(open_link(host, (struct rs_verbs_attr){ .listens = true }), 0);
+	assert_int_equal(open_link(host, (struct rs_link_attr){ .listens = true }), 0);
 }
 
 static void plug(struct host *host, struct mock_traits traits, const char *name,

@@ -78,7 +78,7 @@ int run_on_profiles(const struct CMUnitTest *tests, size_t count, size_t each);
 						 (&(struct profile){ __VA_ARGS__ }))
 
 /* Opens the link of a host that has none. */
-int open_link(struct host *host, struct rs_verbs_attr attr);
+int open_link(struct host *host, struct rs_link_attr attr);
 void close_link(struct host *host);
 
 bool poll_host(struct host *host);

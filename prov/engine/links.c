@@ -65,7 +65,7 @@ static bool allows(const struct rs_engine *engine, enum rs_link_id link)
 	return engine->site.settings.links & (1U << link);
 }
 
-static void explain_failure(const struct rs_tcp_attr *attr, bool named, int error)
+static void explain_failure(const struct rs_link_attr *attr, bool named, int error)
 {
 	char address[RS_IP_TEXT_SIZE];
 
@@ -97,7 +97,7 @@ static void follow_interfaces(struct rs_hub *hub)
 static int open_tcp(struct rs_engine *engine, struct rs_hub *hub, const struct rs_listen *listen)
 {
 	const struct rs_settings *settings = &engine->site.settings;
-	struct rs_tcp_attr attr = {
+	struct rs_link_attr attr = {
 		.listens = allows(engine, RS_LINK_TCP) || hub->kind == RS_HUB_SERVICE ||
 			   hub->kind == RS_HUB_PASSIVE,
 		.ip = listen->ip,
@@ -123,7 +123,7 @@ static int open_tcp(struct rs_engine *engine, struct rs_hub *hub, const struct r
 static int open_verbs(struct rs_engine *engine, struct rs_hub *hub)
 {
 	const struct rs_settings *settings = &engine->site.settings;
-	struct rs_verbs_attr attr = {
+	struct rs_link_attr attr = {
 		.listens = true,
 		.ip = hub->bound,
 		.ports = hub->port ? (struct rs_port_range){ hub->port, hub->port }

@@ -18,6 +18,8 @@
 
 /* The largest frame: a payload of 64 KiB and its headers. Every link takes it. */
 #define RS_FRAME_LIMIT ((size_t)65536 + 256)
+/* The largest that a link which spans hosts takes on a path that is not yet admitted. */
+#define RS_HANDSHAKE_FRAME_LIMIT 4096
 
 /* A path takes about so many bytes of pieces between two polls, so that others get their turn. */
 #define RS_PIECE_BYTES_PER_POLL ((size_t)1 << 20)
@@ -56,6 +58,14 @@ struct rs_path_health {
 	bool waiting;	     /* it owes an acknowledgement. A full receiver owes none */
 	uint64_t delivered;  /* grows with each byte that it acknowledges */
 	uint64_t round_trip; /* nanoseconds, with room for jitter; 0 if unknown */
+};
+
+/* What a link that spans hosts is opened with. */
+struct rs_link_attr {
+	bool listens;
+	struct rs_ip ip;	    /* to listen on; unspecified for every address */
+	struct rs_port_range ports; /* to choose from */
+	uint8_t traffic_class;	    /* the IP header's byte */
 };
 
 /* Whom to call. A link that spans hosts goes by the addresses, any other by the identity. */

@@ -9,7 +9,6 @@
 #define LOOK_AHEAD 256
 /* The same for other reads, until so many bytes of frames have come since the last piece. */
 #define WARY_READ 4096
-#define HANDSHAKE_FRAME_LIMIT 4096
 
 static void advance_piece(struct rs_tcp_stream *stream, size_t length)
 {
@@ -39,7 +38,7 @@ static ssize_t deliver_one(struct rs_tcp_stream *stream, const char *bytes, size
 	if (available < sizeof(head.word))
 		return 0;
 	memcpy(&head, bytes, sizeof(head.word));
-	if (head.word <= (stream->admitted ? RS_FRAME_LIMIT : HANDSHAKE_FRAME_LIMIT)) {
+	if (head.word <= (stream->admitted ? RS_FRAME_LIMIT : RS_HANDSHAKE_FRAME_LIMIT)) {
 		if (available < sizeof(head.word) + head.word)
 			return 0;
 		if (rs_unlikely(stream->bench))

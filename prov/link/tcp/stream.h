@@ -55,7 +55,7 @@ struct rs_tcp {
 	struct rs_tcp_bench strangers;	/* have yet to send a whole frame, or were turned away */
 	struct rs_tcp_bench candidates; /* are amid a handshake */
 	struct rs_list listeners;
-	struct rs_tcp_attr attr;
+	struct rs_link_attr attr;
 	uint16_t port;
 	bool started;
 };

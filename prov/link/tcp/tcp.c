@@ -360,7 +360,7 @@ const struct rs_link_ops rs_tcp_ops = {
 	.close = rs_tcp_close,
 };
 
-int rs_tcp_open(struct rs_poller *poller, struct rs_agenda *agenda, const struct rs_tcp_attr *attr,
+int rs_tcp_open(struct rs_poller *poller, struct rs_agenda *agenda, const struct rs_link_attr *attr,
 		struct rs_link **link, uint16_t *port)
 {
 	struct rs_tcp *tcp = malloc(sizeof(*tcp));

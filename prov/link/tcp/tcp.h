@@ -6,15 +6,8 @@
 #include "base/poller.h"
 #include "link/link.h"
 
-struct rs_tcp_attr {
-	bool listens;
-	struct rs_ip ip;	    /* to listen on; unspecified for every address */
-	struct rs_port_range ports; /* to choose from */
-	uint8_t traffic_class;	    /* the IP header's byte */
-};
-
 /* *@port is where it listens, or 0. */
-int rs_tcp_open(struct rs_poller *poller, struct rs_agenda *agenda, const struct rs_tcp_attr *attr,
+int rs_tcp_open(struct rs_poller *poller, struct rs_agenda *agenda, const struct rs_link_attr *attr,
 		struct rs_link **link, uint16_t *port);
 
 /*

@@ -16,7 +16,7 @@
 struct rs_verbs_link {
 	struct rs_link link;
 	struct rs_verbs_shared *shared;
-	struct rs_verbs_attr attr;
+	struct rs_link_attr attr;
 	struct rdma_event_channel *channel;
 	struct rs_watch watch;
 	struct rdma_cm_id *listener;

@@ -1,7 +1,6 @@
 /* incoming.c: reading the stream of records: in place, unless one spans several messages. */
 #include "link/verbs/connection.h"
 
-#define HANDSHAKE_FRAME_LIMIT 4096
 #define WORD_SIZE sizeof(uint32_t)
 
 static uint32_t word_at(const char *bytes)
@@ -17,7 +16,7 @@ static size_t size_of_record(const struct rs_verbs_connection *connection, uint3
 {
 	uint32_t length = word & RS_VERBS_LENGTH_LIMIT;
 
-	if (connection->admitted ? length > RS_FRAME_LIMIT : word > HANDSHAKE_FRAME_LIMIT)
+	if (connection->admitted ? length > RS_FRAME_LIMIT : word > RS_HANDSHAKE_FRAME_LIMIT)
 		return 0;
 	return WORD_SIZE + length;
 }

@@ -312,7 +312,7 @@ const struct rs_link_ops rs_verbs_ops = {
 	.close = rs_verbs_close,
 };
 
-int rs_verbs_open(struct rs_verbs_shared *shared, const struct rs_verbs_attr *attr,
+int rs_verbs_open(struct rs_verbs_shared *shared, const struct rs_link_attr *attr,
 		  struct rs_link **made, uint16_t *port)
 {
 	struct rs_verbs_link *link = malloc(sizeof(*link));

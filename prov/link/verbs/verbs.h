@@ -19,15 +19,8 @@ int rs_verbs_shared_open(struct rs_poller *poller, struct rs_agenda *agenda, str
 /* After its links are destroyed, and before the registry is closed. */
 void rs_verbs_shared_close(struct rs_verbs_shared *shared);
 
-struct rs_verbs_attr {
-	bool listens;
-	struct rs_ip ip;	    /* to listen on; unspecified for every address */
-	struct rs_port_range ports; /* to choose from */
-	uint8_t traffic_class;	    /* the type of service: the IP header's byte */
-};
-
 /* *@port is where it listens, or 0. Returns -FI_EADDRINUSE if every port is taken. */
-int rs_verbs_open(struct rs_verbs_shared *shared, const struct rs_verbs_attr *attr,
+int rs_verbs_open(struct rs_verbs_shared *shared, const struct rs_link_attr *attr,
 		  struct rs_link **link, uint16_t *port);
 
 /* Valid while the engine's lock is held. */
