@@ -61,7 +61,7 @@ static ssize_t deliver_one(struct rs_tcp_stream *stream, const char *bytes, size
 
 static int deliver(struct rs_tcp_stream *stream)
 {
-	struct rs_tcp_bytes *in = &stream->in;
+	struct rs_spool *in = &stream->in;
 
 	while (in->start < in->end && stream->state == RS_TCP_OPEN) {
 		ssize_t used = deliver_one(stream, in->block + in->start, in->end - in->start);
@@ -83,7 +83,7 @@ static int read_once(struct rs_tcp_stream *stream, bool *came)
 		landing->buffer && !landing->buffer->in_order && stream->state == RS_TCP_OPEN
 			? landing->left
 			: 0;
-	struct rs_tcp_bytes *in = &stream->in;
+	struct rs_spool *in = &stream->in;
 	size_t room = direct ? LOOK_AHEAD : RS_TCP_BLOCK_SIZE - in->end;
 	ssize_t length;
 	int error;
@@ -114,19 +114,19 @@ static int read_once(struct rs_tcp_stream *stream, bool *came)
 
 int rs_tcp_read(struct rs_tcp_stream *stream)
 {
-	struct rs_tcp_bytes *in = &stream->in;
+	struct rs_spool *in = &stream->in;
 	bool came = false;
 	int result = 1;
 
 	for (int i = 0; i < READS_PER_POLL && result > 0 && stream->state != RS_TCP_CLOSED; i++) {
 		/* A frame that has begun must have room for all of its rest. */
 		if (in->start + sizeof(uint32_t) + RS_FRAME_LIMIT > RS_TCP_BLOCK_SIZE)
-			rs_tcp_tidy(stream->tcp, in);
+			rs_spool_tidy(in, &stream->tcp->blocks);
 		if (!in->block && !(in->block = rs_pool_get(&stream->tcp->blocks)))
 			return -ENOMEM;
 		result = read_once(stream, &came);
 	}
 	if (in->start == in->end)
-		rs_tcp_tidy(stream->tcp, in);
+		rs_spool_drop(in, &stream->tcp->blocks);
 	return result < 0 ? result : came;
 }

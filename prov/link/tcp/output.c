@@ -22,8 +22,7 @@ static void end_piece(struct rs_tcp_stream *stream)
 
 void rs_tcp_drop_output(struct rs_tcp_stream *stream)
 {
-	stream->out.start = stream->out.end;
-	rs_tcp_tidy(stream->tcp, &stream->out);
+	rs_spool_drop(&stream->out, &stream->tcp->blocks);
 	end_piece(stream);
 	stream->blocked = false;
 }
@@ -63,7 +62,7 @@ static size_t add_stretch(struct iovec *iov, size_t count, const char *bytes, si
 void rs_tcp_flush(struct rs_tcp_stream *stream)
 {
 	struct rs_tcp_progress *piece = &stream->leaving;
-	struct rs_tcp_bytes *out = &stream->out;
+	struct rs_spool *out = &stream->out;
 	struct iovec iov[RS_BUFFER_IOV_LIMIT + 2];
 	size_t queued = out->end - out->start;
 	size_t ahead = piece->left ? stream->ahead : queued;
@@ -89,7 +88,7 @@ void rs_tcp_flush(struct rs_tcp_stream *stream)
 	if (of_piece && !piece->left)
 		end_piece(stream);
 	if (out->start == out->end)
-		rs_tcp_tidy(stream->tcp, out);
+		rs_spool_drop(out, &stream->tcp->blocks);
 }
 
 /* Setting the option again sends what the kernel has held back. */
@@ -104,7 +103,7 @@ void rs_tcp_uncork(struct rs_tcp_stream *stream)
 
 static bool make_room(struct rs_tcp_stream *stream, size_t length)
 {
-	struct rs_tcp_bytes *out = &stream->out;
+	struct rs_spool *out = &stream->out;
 
 	if (rs_unlikely(out->end + length > RS_TCP_BLOCK_SIZE)) {
 		if (!stream->blocked)
@@ -113,7 +112,7 @@ static bool make_room(struct rs_tcp_stream *stream, size_t length)
 			stream->refused = true;
 			return false;
 		}
-		rs_tcp_tidy(stream->tcp, out);
+		rs_spool_tidy(out, &stream->tcp->blocks);
 	}
 	if (!out->block && !stream->error) {
 		out->block = rs_pool_get(&stream->tcp->blocks);
@@ -123,16 +122,10 @@ static bool make_room(struct rs_tcp_stream *stream, size_t length)
 	return true;
 }
 
-static void append(struct rs_tcp_stream *stream, const void *bytes, size_t length)
-{
-	rs_copy(stream->out.block + stream->out.end, bytes, length);
-	stream->out.end += length;
-}
-
 /* Writes what is queued and then @frame, and queues what the socket does not take. */
 static void write_through(struct rs_tcp_stream *stream, const char *frame, size_t length, bool more)
 {
-	struct rs_tcp_bytes *out = &stream->out;
+	struct rs_spool *out = &stream->out;
 	size_t queued = out->end - out->start;
 	struct iovec iov[] = { { out->block + out->start, queued }, { (void *)frame, length } };
 	size_t written = write_some(stream, iov, rs_count_of(iov), more);
@@ -141,9 +134,9 @@ static void write_through(struct rs_tcp_stream *stream, const char *frame, size_
 	if (stream->error)
 		return;
 	out->start += written - of_frame;
-	append(stream, frame + of_frame, length - of_frame);
+	rs_spool_append(&stream->out, frame + of_frame, length - of_frame);
 	if (out->start == out->end)
-		rs_tcp_tidy(stream->tcp, out);
+		rs_spool_drop(out, &stream->tcp->blocks);
 }
 
 static void revisit_at_next_poll(struct rs_tcp_stream *stream)
@@ -184,9 +177,9 @@ bool rs_tcp_send(struct rs_path *path, const void *frame, size_t length, enum rs
 		return false;
 	if (rs_unlikely(stream->error))
 		return true;
-	append(stream, &word, sizeof(word));
+	rs_spool_append(&stream->out, &word, sizeof(word));
 	if (stream->blocked || (urgency == RS_SEND_SOON && length < DIRECT_SIZE)) {
-		append(stream, frame, length);
+		rs_spool_append(&stream->out, frame, length);
 		flush_soon(stream);
 		return true;
 	}
@@ -195,7 +188,7 @@ bool rs_tcp_send(struct rs_path *path, const void *frame, size_t length, enum rs
 		/* The kernel then joins this frame's last few bytes to the next one's first. */
 		write_through(stream, frame, length, burst);
 	} else {
-		append(stream, frame, length);
+		rs_spool_append(&stream->out, frame, length);
 		if (burst && stream->out.end - stream->out.start < GATHER_LIMIT)
 			return true;
 		rs_tcp_flush(stream);
@@ -219,7 +212,7 @@ bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		stream->refused = true;
 		return false;
 	}
-	append(stream, &head, sizeof(head));
+	rs_spool_append(&stream->out, &head, sizeof(head));
 	stream->ahead = stream->out.end - stream->out.start;
 	stream->leaving = (struct rs_tcp_progress){ buffer, piece->offset, piece->length };
 	stream->piece_bytes += piece->length;

@@ -16,18 +16,6 @@
 #define POLLS_PER_THIN_READ 4
 #define DRAIN_TIME (500 * RS_MILLISECOND)
 
-void rs_tcp_tidy(struct rs_tcp *tcp, struct rs_tcp_bytes *bytes)
-{
-	bytes->end -= bytes->start;
-	if (bytes->end) {
-		memmove(bytes->block, bytes->block + bytes->start, bytes->end);
-	} else if (bytes->block) {
-		rs_pool_put(&tcp->blocks, bytes->block);
-		bytes->block = NULL;
-	}
-	bytes->start = 0;
-}
-
 static int watch_for(struct rs_tcp_stream *stream, uint32_t events)
 {
 	struct rs_poller *poller = stream->tcp->poller;
@@ -147,8 +135,7 @@ static void sweep(struct rs_task *task)
 		rs_list_remove(&stream->hot_node);
 		rs_list_remove(&stream->recent_node);
 		rs_list_remove(&stream->urgent_node);
-		stream->in.start = stream->in.end;
-		rs_tcp_tidy(tcp, &stream->in);
+		rs_spool_drop(&stream->in, &tcp->blocks);
 		free(stream);
 	}
 	rs_list_init(&tcp->closed);

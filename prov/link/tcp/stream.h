@@ -2,7 +2,7 @@
 #ifndef RS_LINK_TCP_STREAM_H
 #define RS_LINK_TCP_STREAM_H
 
-#include "base/pool.h"
+#include "link/spool.h"
 #include "link/tcp/tcp.h"
 
 /* Each frame or piece starts with a word: its length, and above that whether it is a piece. */
@@ -17,12 +17,6 @@ struct RS_PACKED rs_tcp_piece_head {
 };
 
 #define RS_TCP_BLOCK_SIZE (2 * RS_FRAME_LIMIT + 16384)
-
-/* Bytes on their way in or out. The block is borrowed only while it holds some. */
-struct rs_tcp_bytes {
-	char *block;
-	uint32_t start, end;
-};
 
 /* The rest of a piece that is leaving or landing. */
 struct rs_tcp_progress {
@@ -81,11 +75,11 @@ struct rs_tcp_stream {
 	struct rs_list bench_node;
 	uint64_t seated_at;
 
-	struct rs_tcp_bytes in;
+	struct rs_spool in;
 	struct rs_tcp_progress landing;
 	struct rs_piece piece;
 
-	struct rs_tcp_bytes out;
+	struct rs_spool out;
 	struct rs_tcp_progress leaving;
 	uint32_t ahead;	    /* bytes of @out that go before the leaving piece */
 	struct iovec spill; /* the rest of a piece whose buffer was released */
@@ -103,9 +97,6 @@ static inline struct rs_tcp_stream *rs_tcp_stream_of(struct rs_path *path)
 {
 	return rs_container_of(path, struct rs_tcp_stream, path);
 }
-
-/* Moves the bytes to the start of their block, or gives the block back if there are none. */
-void rs_tcp_tidy(struct rs_tcp *tcp, struct rs_tcp_bytes *bytes);
 
 /* stream.c */
 extern const struct rs_link_ops rs_tcp_ops;

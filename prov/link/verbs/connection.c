@@ -39,8 +39,8 @@ void rs_verbs_connection_free(struct rs_verbs_connection *connection)
 {
 	rs_list_remove(&connection->pending_node);
 	rs_list_remove(&connection->urgent_node);
-	rs_verbs_drop_bytes(connection, &connection->in);
-	rs_verbs_drop_bytes(connection, &connection->out);
+	rs_spool_drop(&connection->in, &connection->shared->blocks);
+	rs_spool_drop(&connection->out, &connection->shared->blocks);
 	free(connection->bulk);
 	free(connection);
 }

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 
+#include "link/spool.h"
 #include "link/verbs/format.h"
 #include "link/verbs/resources.h"
 
@@ -26,12 +27,6 @@ struct rs_verbs_link {
 	struct rs_timer drain_timer;
 	struct rs_list held; /* ids that outlive their connections, and have no context */
 	struct rs_timer held_timer;
-};
-
-/* Records on their way in or out. The block is borrowed only while it holds some. */
-struct rs_verbs_bytes {
-	char *block;
-	uint32_t start, end;
 };
 
 /* A registered part of a user's buffer. */
@@ -137,7 +132,7 @@ struct rs_verbs_connection {
 	bool head_due;		    /* it is sent even with no record to carry it */
 	struct rs_verbs_intake own; /* where there is no SRQ */
 	uint32_t arrivals;
-	struct rs_verbs_bytes in, out;
+	struct rs_spool in, out;
 	uint64_t burst_poll, last_sent_at;
 	unsigned int streak; /* frames since that poll */
 	struct rs_verbs_bulk *bulk;
@@ -319,7 +314,6 @@ bool rs_verbs_make_room(struct rs_verbs_connection *connection, size_t length);
 void rs_verbs_queue(struct rs_verbs_connection *connection, enum rs_verbs_record kind,
 		    const void *record, size_t length);
 void rs_verbs_flush(struct rs_verbs_connection *connection);
-void rs_verbs_drop_bytes(struct rs_verbs_connection *connection, struct rs_verbs_bytes *bytes);
 
 /* pin.c */
 enum rs_verbs_use {

@@ -56,7 +56,7 @@ static bool take_record(struct rs_verbs_connection *connection, const char *reco
 /* Adds to the record that has begun. Returns how many bytes it used, or a negative errno. */
 static ssize_t assemble(struct rs_verbs_connection *connection, const char *bytes, size_t length)
 {
-	struct rs_verbs_bytes *in = &connection->in;
+	struct rs_spool *in = &connection->in;
 	size_t size = WORD_SIZE;
 	bool sound;
 
@@ -72,7 +72,7 @@ static ssize_t assemble(struct rs_verbs_connection *connection, const char *byte
 	if (in->end < size)
 		return (ssize_t)length;
 	sound = size && take_record(connection, in->block, size);
-	rs_verbs_drop_bytes(connection, in);
+	rs_spool_drop(in, &connection->shared->blocks);
 	return sound ? (ssize_t)length : -EPROTO;
 }
 

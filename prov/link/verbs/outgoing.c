@@ -17,13 +17,6 @@ struct tail {
 	size_t length;
 };
 
-void rs_verbs_drop_bytes(struct rs_verbs_connection *connection, struct rs_verbs_bytes *bytes)
-{
-	if (bytes->block)
-		rs_pool_put(&connection->shared->blocks, bytes->block);
-	*bytes = (struct rs_verbs_bytes){ 0 };
-}
-
 static size_t queued(const struct rs_verbs_connection *connection)
 {
 	return connection->out.end - connection->out.start;
@@ -81,7 +74,7 @@ static void add_message(struct rs_verbs_connection *connection, struct rs_verbs_
 		rs_verbs_chain_post(connection, chain);
 }
 
-static void gather(struct rs_verbs_bytes *out, struct tail *tail, char *to, size_t length)
+static void gather(struct rs_spool *out, struct tail *tail, char *to, size_t length)
 {
 	size_t first = rs_min(length, out->end - out->start);
 
@@ -139,12 +132,6 @@ static void emit_piece(struct rs_verbs_connection *connection, struct rs_verbs_c
 	}
 }
 
-static void append(struct rs_verbs_connection *connection, const void *bytes, size_t length)
-{
-	rs_copy(connection->out.block + connection->out.end, bytes, length);
-	connection->out.end += length;
-}
-
 /* Sends what it can, and queues the rest of @tail, for which there is room. */
 static void flush_with(struct rs_verbs_connection *connection, struct tail tail)
 {
@@ -154,9 +141,9 @@ static void flush_with(struct rs_verbs_connection *connection, struct tail tail)
 	chain.count = 0;
 	emit_records(connection, &chain, &tail);
 	if (tail.length)
-		append(connection, tail.bytes, tail.length);
+		rs_spool_append(&connection->out, tail.bytes, tail.length);
 	if (!queued(connection)) {
-		rs_verbs_drop_bytes(connection, &connection->out);
+		rs_spool_drop(&connection->out, &connection->shared->blocks);
 		if (bulk && bulk->leaving.left)
 			emit_piece(connection, &chain);
 	}
@@ -172,17 +159,14 @@ void rs_verbs_flush(struct rs_verbs_connection *connection)
 
 bool rs_verbs_make_room(struct rs_verbs_connection *connection, size_t length)
 {
-	struct rs_verbs_bytes *out = &connection->out;
+	struct rs_spool *out = &connection->out;
 
 	length += WORD_SIZE;
 	if (rs_unlikely(out->end + length > RS_VERBS_BLOCK_SIZE)) {
 		rs_verbs_flush(connection);
 		if (queued(connection) + length > RS_VERBS_BLOCK_SIZE)
 			return false;
-		if (out->block)
-			memmove(out->block, out->block + out->start, queued(connection));
-		out->end -= out->start;
-		out->start = 0;
+		rs_spool_tidy(out, &connection->shared->blocks);
 	}
 	if (!out->block && !(out->block = rs_pool_get(&connection->shared->blocks)))
 		rs_verbs_fail(connection, ENOMEM);
@@ -194,8 +178,8 @@ void rs_verbs_queue(struct rs_verbs_connection *connection, enum rs_verbs_record
 {
 	uint32_t word = rs_verbs_word(kind, length);
 
-	append(connection, &word, WORD_SIZE);
-	append(connection, record, length);
+	rs_spool_append(&connection->out, &word, WORD_SIZE);
+	rs_spool_append(&connection->out, record, length);
 }
 
 /* Returns whether a frame of @length bytes can wait for the next poll. */
@@ -243,12 +227,12 @@ static RS_NOINLINE bool send_in_turn(struct rs_verbs_connection *connection, con
 		connection->refused = !connection->error;
 		return connection->error;
 	}
-	append(connection, &word, WORD_SIZE);
+	rs_spool_append(&connection->out, &word, WORD_SIZE);
 	if (at_once) {
 		flush_with(connection, (struct tail){ frame, length });
 		return true;
 	}
-	append(connection, frame, length);
+	rs_spool_append(&connection->out, frame, length);
 	if (urgency == RS_SEND_SOON)
 		rs_verbs_flush_soon(connection);
 	else
