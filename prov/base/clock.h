@@ -18,4 +18,9 @@ static inline uint64_t rs_clock_now(void)
 	return (uint64_t)now.tv_sec * RS_SECOND + (uint64_t)now.tv_nsec;
 }
 
+static inline struct timespec rs_clock_timespec(uint64_t time)
+{
+	return (struct timespec){ (time_t)(time / RS_SECOND), (long)(time % RS_SECOND) };
+}
+
 #endif

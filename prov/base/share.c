@@ -11,8 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define OVERFLOW_USER 65534
-
 union control {
 	struct cmsghdr head;
 	char bytes[CMSG_SPACE(RS_SHARE_FD_LIMIT * sizeof(int))];
@@ -111,5 +109,5 @@ bool rs_share_is_own_user(int socket, pid_t *pid)
 	*pid = peer.pid;
 	/* In a user namespace, every user that it does not map has that one number. */
 	return peer.uid == geteuid() &&
-	       (peer.uid != OVERFLOW_USER || (peer.pid && !kill(peer.pid, 0)));
+	       (peer.uid != RS_OVERFLOW_USER || (peer.pid && !kill(peer.pid, 0)));
 }

@@ -7,6 +7,8 @@
 #include "base/compiler.h"
 
 #define RS_SHARE_FD_LIMIT 2
+/* What the kernel calls every user whom this process's user namespace does not map. */
+#define RS_OVERFLOW_USER 65534
 
 /* Returns a descriptor of @size zeroed bytes, whose size is sealed; or a negative errno. */
 int rs_share_make(const char *name, size_t size);

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -41,6 +42,13 @@ static void close_all_in_child(void)
 static void install_handlers(void)
 {
 	pthread_atfork(lock_list, unlock_list, close_all_in_child);
+}
+
+uint64_t rs_socket_limit(void)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_NOFILE, &limit) ? UINT64_MAX : limit.rlim_cur;
 }
 
 void rs_socket_shield_standard(void)

@@ -2,6 +2,11 @@
 #ifndef RS_BASE_SOCKET_H
 #define RS_BASE_SOCKET_H
 
+#include <stdint.h>
+
+/* The process's limit on descriptors; UINT64_MAX if it cannot be read. */
+uint64_t rs_socket_limit(void);
+
 /*
  * Fills each of stdin, stdout and stderr that is closed, for good, with a descriptor that cannot be
  * read or written either. Else the next one that the provider or a library opens would take its

@@ -37,10 +37,8 @@ static void fail(struct rs_attempt *attempt, int error)
 static void give_up(struct rs_channel *channel, const char *why)
 {
 	char peer[RS_NAME_TEXT_SIZE];
-	struct rs_name name;
 
-	rs_channel_peer_name(channel, &name);
-	rs_log_user("cannot reach peer %s: %s", rs_name_describe(&name, peer), why);
+	rs_log_user("cannot reach peer %s: %s", rs_channel_describe(channel, peer), why);
 	rs_channel_end(channel, FI_RIPSTOP_CAUSE_PEER_REFUSED);
 }
 

@@ -205,6 +205,14 @@ void rs_channel_peer_name(const struct rs_channel *channel, struct rs_name *name
 		rs_name_add(name, &channel->contacts[i].ip);
 }
 
+const char *rs_channel_describe(const struct rs_channel *channel, char text[RS_NAME_TEXT_SIZE])
+{
+	struct rs_name name;
+
+	rs_channel_peer_name(channel, &name);
+	return rs_name_describe(&name, text);
+}
+
 size_t rs_channel_peer_addresses(const struct rs_channel *channel,
 				 struct rs_ip ips[RS_CONTACT_LIMIT + 1])
 {

@@ -259,6 +259,8 @@ void rs_channel_introduce(const struct rs_channel *channel, struct rs_introducti
 bool rs_channel_meet(struct rs_channel *channel, const struct rs_introduction *peer);
 bool rs_channel_set_data(struct rs_channel *channel, const void *data, size_t length);
 void rs_channel_unlist(struct rs_channel *channel);
+/* The peer, as rs_name_describe() shows it. */
+const char *rs_channel_describe(const struct rs_channel *channel, char text[RS_NAME_TEXT_SIZE]);
 
 static inline struct rs_stock *rs_channel_stock(const struct rs_channel *channel)
 {

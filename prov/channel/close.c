@@ -63,14 +63,6 @@ void rs_close_init(struct rs_channel *channel)
 	rs_task_init(&channel->end_task, finish_ending);
 }
 
-static const char *describe(const struct rs_channel *channel, char text[RS_NAME_TEXT_SIZE])
-{
-	struct rs_name name;
-
-	rs_channel_peer_name(channel, &name);
-	return rs_name_describe(&name, text);
-}
-
 void rs_channel_end(struct rs_channel *channel, enum fi_ripstop_cause cause)
 {
 	bool orderly = cause == FI_RIPSTOP_CAUSE_PEER_CLOSED || cause == FI_RIPSTOP_CAUSE_NONE;
@@ -86,7 +78,7 @@ void rs_channel_end(struct rs_channel *channel, enum fi_ripstop_cause cause)
 		channel->lost = count_lost(channel);
 	if (channel->lost)
 		rs_log_user("%zu message%s may not have reached peer %s", channel->lost,
-			    channel->lost == 1 ? "" : "s", describe(channel, peer));
+			    channel->lost == 1 ? "" : "s", rs_channel_describe(channel, peer));
 	rs_dial_stop(channel, NULL);
 	rs_lane_close_all(channel, orderly);
 	rs_credit_stop(channel);
@@ -104,7 +96,7 @@ void rs_channel_violation(struct rs_channel *channel, const char *what)
 	if (channel->state != RS_CHANNEL_ENDED)
 		rs_log_user("peer %s broke the protocol: it sent %s; check the network for "
 			    "corruption, or report a bug",
-			    describe(channel, peer), what);
+			    rs_channel_describe(channel, peer), what);
 	rs_channel_end(channel, FI_RIPSTOP_CAUSE_PROTOCOL);
 }
 

@@ -61,7 +61,6 @@ void rs_fallback_review(const struct rs_channel *channel)
 	const struct rs_rail *rail = channel->primary->rail;
 	char text[160], peer[RS_NAME_TEXT_SIZE];
 	const char *reason;
-	struct rs_name name;
 
 	/* The loss of an RDMA path is told as any other, and within a host none is expected. */
 	if (!channel->hub->rdma_expected || !rail || channel->state != RS_CHANNEL_OPEN ||
@@ -71,8 +70,7 @@ void rs_fallback_review(const struct rs_channel *channel)
 	reason = find_reason(channel, text, sizeof(text));
 	if (!reason || atomic_exchange(&told, true))
 		return;
-	rs_channel_peer_name(channel, &name);
 	rs_log_user("this host has RDMA, but peer %s is reached by TCP: %s; `ripstop devices` "
 		    "shows each port",
-		    rs_name_describe(&name, peer), reason);
+		    rs_channel_describe(channel, peer), reason);
 }

@@ -216,10 +216,8 @@ static uint64_t tick_lanes(struct rs_channel *channel, uint64_t elapsed)
 static void tell_of_silence(const struct rs_channel *channel, const char *verdict)
 {
 	char peer[RS_NAME_TEXT_SIZE], tried[2048];
-	struct rs_name name;
 
-	rs_channel_peer_name(channel, &name);
-	rs_log_user("peer %s %s (%s)%s", rs_name_describe(&name, peer), verdict,
+	rs_log_user("peer %s %s (%s)%s", rs_channel_describe(channel, peer), verdict,
 		    rs_rail_describe_all(channel, tried, sizeof(tried)),
 		    channel->opened
 			    ? ""

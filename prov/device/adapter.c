@@ -9,11 +9,6 @@
 #include <string.h>
 #include <sys/resource.h>
 
-static int last_error(void)
-{
-	return errno ? -errno : -EIO;
-}
-
 static int numa_node_of(const struct ibv_device *identity)
 {
 	char path[IBV_SYSFS_PATH_MAX + 32], text[16];
@@ -188,7 +183,7 @@ static int try_queue_pair(struct rs_rdma_device *device, struct ibv_cq *cq)
 			rs_ibv.destroy_qp(qp);
 			return 0;
 		}
-		error = last_error();
+		error = rs_library_error();
 		if (!is_refusal(error))
 			break;
 	}
@@ -229,7 +224,7 @@ static bool check_connections(struct rs_adapter *adapter)
 	int error;
 
 	if (!cq)
-		return give_up(adapter, "cannot make a completion queue", last_error());
+		return give_up(adapter, "cannot make a completion queue", rs_library_error());
 	error = try_queue_pair(device, cq);
 	rs_ibv.destroy_cq(cq);
 	adapter->hopeless = is_refusal(error);
@@ -247,13 +242,13 @@ bool rs_adapter_open(struct rs_adapter *adapter)
 		return false;
 	device->context = rs_ibv.open_device(adapter->identity);
 	if (!device->context || fcntl(device->context->async_fd, F_SETFL, O_NONBLOCK))
-		return give_up(adapter, "cannot open it in /dev/infiniband", last_error());
+		return give_up(adapter, "cannot open it in /dev/infiniband", rs_library_error());
 	error = -abs(rs_ibv.query_device(device->context, &device->limits));
 	if (error)
 		return give_up(adapter, "cannot read its limits", error);
 	device->pd = rs_ibv.alloc_pd(device->context);
 	if (!device->pd)
-		return give_up(adapter, "cannot make a protection domain", last_error());
+		return give_up(adapter, "cannot make a protection domain", rs_library_error());
 	if (!check_connections(adapter))
 		return false;
 	error = make_ports(adapter);

@@ -13,6 +13,7 @@
 #ifndef RS_DEVICE_LIBRARY_H
 #define RS_DEVICE_LIBRARY_H
 
+#include <errno.h>
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
@@ -88,6 +89,12 @@ struct rs_rdmacm_calls {
 
 extern struct rs_ibv_calls rs_ibv;
 extern struct rs_rdmacm_calls rs_rdmacm;
+
+/* The negative errno of a call that has failed. Some drivers set none. */
+static inline int rs_library_error(void)
+{
+	return errno ? -errno : -EIO;
+}
 
 /* Whether the kernel has an RDMA device. It loads nothing. */
 bool rs_library_is_needed(void);

@@ -247,9 +247,7 @@ static void replace(struct rs_rdma *rdma, struct rs_adapter *adapter)
 
 static void look_again_later(struct rs_rdma *rdma)
 {
-	uint64_t delay = FIRST_RETRY << rdma->retries;
-	struct itimerspec time = { .it_value = { (time_t)(delay / RS_SECOND),
-						 (long)(delay % RS_SECOND) } };
+	struct itimerspec time = { .it_value = rs_clock_timespec(FIRST_RETRY << rdma->retries) };
 
 	if (rdma->retries == RETRY_LIMIT)
 		return;

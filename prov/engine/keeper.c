@@ -4,13 +4,13 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "engine/engine.h"
 
 #define SHORTEST_PERIOD (2 * RS_MILLISECOND)
@@ -35,7 +35,7 @@ static void ring(struct rs_keeper *keeper)
 static bool doze(struct rs_keeper *keeper, int fd, uint64_t time)
 {
 	struct pollfd fds[] = { { keeper->bell, POLLIN, 0 }, { fd, POLLIN, 0 } };
-	struct timespec timeout = { (time_t)(time / RS_SECOND), (long)(time % RS_SECOND) };
+	struct timespec timeout = rs_clock_timespec(time);
 	eventfd_t count;
 
 	if (ppoll(fds, rs_count_of(fds), time == RS_NEVER ? NULL : &timeout, NULL) > 0 &&
@@ -207,7 +207,6 @@ static void *keep(void *argument)
 int rs_keeper_start(struct rs_engine *engine)
 {
 	struct rs_keeper *keeper = &engine->keeper;
-	sigset_t all, before;
 	int error;
 
 	*keeper = (struct rs_keeper){ .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
@@ -219,11 +218,7 @@ int rs_keeper_start(struct rs_engine *engine)
 		error = errno;
 		goto close_bell;
 	}
-	/* The program's signals are for its own threads. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	error = pthread_create(&keeper->thread, NULL, keep, engine);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	error = rs_thread_start(&keeper->thread, keep, engine);
 	if (!error)
 		return 0;
 	rs_log_user("cannot start the background thread: %s; raise ulimit -u, ulimit -v or "

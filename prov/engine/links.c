@@ -5,10 +5,10 @@
 #include <rdma/fi_errno.h>
 #include <sodium.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/socket.h"
 #include "link/self/self.h"
 #include "link/shm/shm.h"
 #include "link/tcp/tcp.h"
@@ -50,14 +50,15 @@ static enum rs_crowding measure_crowding(struct rs_site *site)
 {
 	int fd =
 		fcntl(rs_container_of(site, struct rs_engine, site)->poller.fd, F_DUPFD_CLOEXEC, 0);
-	struct rlimit limit;
+	uint64_t limit;
 
 	if (fd < 0)
 		return RS_FULL;
 	close(fd);
-	if (getrlimit(RLIMIT_NOFILE, &limit) || (rlim_t)fd < limit.rlim_cur / 4 * 3)
+	limit = rs_socket_limit();
+	if ((uint64_t)fd < limit / 4 * 3)
 		return RS_ROOMY;
-	return (rlim_t)fd < limit.rlim_cur / 8 * 7 ? RS_CROWDED : RS_FULL;
+	return (uint64_t)fd < limit / 8 * 7 ? RS_CROWDED : RS_FULL;
 }
 
 static bool allows(const struct rs_engine *engine, enum rs_link_id link)

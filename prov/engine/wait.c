@@ -94,7 +94,6 @@ int rs_wait_sleep(struct rs_wait *wait, unsigned int epoch, uint64_t deadline)
 {
 	uint64_t now = rs_clock_now();
 	struct timespec timeout;
-	uint64_t left;
 
 	if (now >= deadline)
 		return -FI_ETIMEDOUT;
@@ -102,9 +101,7 @@ int rs_wait_sleep(struct rs_wait *wait, unsigned int epoch, uint64_t deadline)
 		sched_yield();
 		return 0;
 	}
-	left = rs_min(deadline - now, LONGEST_SLEEP);
-	timeout.tv_sec = (time_t)(left / RS_SECOND);
-	timeout.tv_nsec = (long)(left % RS_SECOND);
+	timeout = rs_clock_timespec(rs_min(deadline - now, LONGEST_SLEEP));
 	if (syscall(SYS_futex, &wait->epoch, FUTEX_WAIT_PRIVATE, epoch, &timeout, NULL, 0) &&
 	    errno == EINTR)
 		return -FI_EINTR;

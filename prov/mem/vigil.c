@@ -7,7 +7,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -19,6 +18,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/socket.h"
+#include "base/thread.h"
 #include "mem/mappings.h"
 
 /* Of Linux 5.11 and 5.13, which older headers lack. */
@@ -234,15 +234,11 @@ static bool is_able(struct rs_vigil *vigil)
 
 static bool start_thread(struct rs_vigil *vigil)
 {
-	sigset_t all, before;
 	int error;
 
 	sem_init(&vigil->started, 0, 0);
-	/* The program's signals are for its own threads, and a handler might unmap. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	error = pthread_create(&vigil->thread, NULL, keep_vigil, vigil);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	/* No signal handler may run on it, since one might unmap. */
+	error = rs_thread_start(&vigil->thread, keep_vigil, vigil);
 	/* A thread may allocate while it starts, so nothing is watched until it has. */
 	while (!error && sem_wait(&vigil->started))
 		;

@@ -10,6 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/share.h"
 #include "base/socket.h"
 
 #define BACKLOG 64
@@ -19,8 +20,6 @@
 #define SHARE 20
 #define BURST (SHARE * 25 * RS_MILLISECOND)
 #define LONGEST_REST (500 * RS_MILLISECOND)
-/* What the kernel calls every user whom this process's user namespace does not map. */
-#define OVERFLOW_USER 65534
 
 static bool maps_every_user(void)
 {
@@ -43,7 +42,7 @@ static bool is_owner_or_root(int fd)
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &length))
 		return false;
 	return !caller.uid ||
-	       (caller.uid == geteuid() && (caller.uid != OVERFLOW_USER || maps_every_user()));
+	       (caller.uid == geteuid() && (caller.uid != RS_OVERFLOW_USER || maps_every_user()));
 }
 
 static void end_rest(struct rs_timer *timer)

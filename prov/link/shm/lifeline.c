@@ -7,7 +7,6 @@
  */
 #include <errno.h>
 #include <poll.h>
-#include <sys/resource.h>
 
 #include "base/socket.h"
 #include "link/shm/pair.h"
@@ -17,13 +16,6 @@
 /* Each question is a system call, and an idle endpoint may spend 1 ms in a second. */
 #define ROLL_CALL_PERIOD (500 * RS_MILLISECOND)
 #define QUESTIONS_PER_ROLL_CALL 128
-
-uint64_t rs_lifeline_limit(void)
-{
-	struct rlimit limit;
-
-	return getrlimit(RLIMIT_NOFILE, &limit) ? UINT64_MAX : limit.rlim_cur;
-}
 
 static enum rs_shm_presence presence_of_peer(const struct rs_shm_pair *pair)
 {
@@ -131,7 +123,7 @@ static void detach(struct rs_shm_pair *pair)
 /* The kernel hands out the lowest free number, so a high one tells that all below are in use. */
 void rs_lifeline_economise(struct rs_shm_pair *pair)
 {
-	if (pair->watch.fd >= 0 && (uint64_t)pair->watch.fd >= rs_lifeline_limit() / SOCKET_SHARE)
+	if (pair->watch.fd >= 0 && (uint64_t)pair->watch.fd >= rs_socket_limit() / SOCKET_SHARE)
 		detach(pair);
 }
 

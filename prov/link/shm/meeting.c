@@ -277,8 +277,7 @@ int rs_shm_dial(struct rs_link *link, const struct rs_call *call, struct rs_path
 	int error;
 
 	if (shm->agenda->now < shm->dial_at ||
-	    (shm->ringing &&
-	     atomic_load(&ringing_in_process) >= rs_lifeline_limit() / RINGING_SHARE))
+	    (shm->ringing && atomic_load(&ringing_in_process) >= rs_socket_limit() / RINGING_SHARE))
 		return -FI_EAGAIN;
 	error = place_call(shm, call, path);
 	if (error != -ETOOMANYREFS && !(error == -EMFILE && shm->ringing))

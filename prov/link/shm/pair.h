@@ -156,8 +156,6 @@ bool rs_allowance_covers(struct rs_shm_pair *pair, size_t length);
 /* lifeline.c */
 void rs_lifeline_init(struct rs_shm *shm);
 void rs_lifeline_destroy(struct rs_shm *shm);
-/* The process's limit on descriptors. */
-uint64_t rs_lifeline_limit(void);
 /* After the setup: gives up the socket if descriptors are scarce. */
 void rs_lifeline_economise(struct rs_shm_pair *pair);
 /* The peer has closed its socket. Returns true, and closes this one, if the path lives on. */

@@ -1,7 +1,7 @@
 /* lobby.c: bounding the descriptors that callers hold before they have proved who they are. */
 #include <errno.h>
-#include <sys/resource.h>
 
+#include "base/socket.h"
 #include "link/tcp/stream.h"
 
 #define STRANGER_LIMIT 64
@@ -40,10 +40,8 @@ static void clear_a_seat(struct rs_tcp_bench *bench)
 
 static bool has_too_many_candidates(const struct rs_tcp *tcp)
 {
-	struct rlimit limit;
-
-	return tcp->candidates.count >= STRANGER_LIMIT && !getrlimit(RLIMIT_NOFILE, &limit) &&
-	       tcp->candidates.count >= limit.rlim_cur / CANDIDATE_SHARE;
+	return tcp->candidates.count >= STRANGER_LIMIT &&
+	       tcp->candidates.count >= rs_socket_limit() / CANDIDATE_SHARE;
 }
 
 bool rs_tcp_make_room_for_a_caller(struct rs_tcp *tcp)

@@ -21,11 +21,6 @@ static struct rs_verbs_adapter *adapter_of(struct rs_registrar *registrar)
 	return rs_container_of(registrar, struct rs_verbs_adapter, registrar);
 }
 
-static int last_error(void)
-{
-	return errno ? -errno : -FI_EIO;
-}
-
 static int add_region(struct rs_registrar *registrar, void *address, size_t length,
 		      unsigned int rights, struct rs_registration *registration)
 {
@@ -33,7 +28,7 @@ static int add_region(struct rs_registrar *registrar, void *address, size_t leng
 		rs_ibv.reg_mr(adapter_of(registrar)->device->pd, address, length, (int)rights);
 
 	if (!region)
-		return last_error();
+		return rs_library_error();
 	*registration = (struct rs_registration){ region, region->lkey, region->rkey };
 	return 0;
 }
@@ -162,16 +157,16 @@ static int open_queues(struct rs_verbs_adapter *adapter)
 
 	adapter->channel = rs_ibv.create_comp_channel(device->context);
 	if (!adapter->channel || fcntl(adapter->channel->fd, F_SETFL, O_NONBLOCK))
-		return last_error();
+		return rs_library_error();
 	adapter->slot_limit = adapter->receive_pool.shape.limit;
 	adapter->send_depth = rs_min(SEND_DEPTH, 4 * adapter->slot_limit);
 	adapter->send_queue = make_completion_queue(adapter, &adapter->send_depth, vector);
 	if (!adapter->send_queue)
-		return last_error();
+		return rs_library_error();
 	adapter->send_room = adapter->send_depth;
 	adapter->receive_queue = make_completion_queue(adapter, &adapter->slot_limit, vector);
 	if (!adapter->receive_queue)
-		return last_error();
+		return rs_library_error();
 	if (device->has_srq)
 		make_shared_receive_queue(adapter);
 	adapter->arrivals = malloc(adapter->slot_limit * sizeof(*adapter->arrivals));
