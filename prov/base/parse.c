@@ -210,18 +210,6 @@ const struct rs_value_type rs_type_ports = {
 	"any, one port, or LOW-HIGH with 1 <= LOW <= HIGH <= 65535", parse_ports
 };
 
-const char *rs_link_name(enum rs_link_id link)
-{
-	static const char *const names[RS_LINK_COUNT] = {
-		[RS_LINK_SELF] = "self",
-		[RS_LINK_SHM] = "shm",
-		[RS_LINK_VERBS] = "verbs",
-		[RS_LINK_TCP] = "tcp",
-	};
-
-	return names[link];
-}
-
 static unsigned int links_named(const char *name)
 {
 	for (enum rs_link_id link = RS_LINK_SELF + 1; link < RS_LINK_COUNT; link++)

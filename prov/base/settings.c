@@ -80,6 +80,18 @@ struct load {
 	} site[rs_count_of(table)];
 };
 
+const char *rs_link_name(enum rs_link_id link)
+{
+	static const char *const names[RS_LINK_COUNT] = {
+		[RS_LINK_SELF] = "self",
+		[RS_LINK_SHM] = "shm",
+		[RS_LINK_VERBS] = "verbs",
+		[RS_LINK_TCP] = "tcp",
+	};
+
+	return names[link];
+}
+
 void rs_settings_define(const struct fi_provider *provider)
 {
 	/* All are strings to libfabric, whose own types know no units. It adds the prefix. */

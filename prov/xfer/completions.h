@@ -2,18 +2,11 @@
 #ifndef RS_XFER_COMPLETIONS_H
 #define RS_XFER_COMPLETIONS_H
 
-#include <rdma/fi_ext_ripstop.h>
-
-#include "channel/name.h"
+#include "xfer/failure.h"
 
 /* Someone who wants to hear of a change to a queue or a counter. It is told under the lock. */
 struct rs_listener {
 	void (*changed)(struct rs_listener *listener);
-};
-
-struct rs_failure {
-	enum fi_ripstop_cause cause;
-	struct rs_name peer; /* with no secret; all zero if no peer is concerned */
 };
 
 struct rs_completion {
@@ -54,12 +47,6 @@ static inline void rs_completions_pop(struct rs_completions *completions)
 {
 	completions->head++;
 }
-
-void rs_failure_free(struct rs_failure *failure);
-
-/* The positive FI_* code that goes with a cause, and the cause in words. */
-int rs_cause_error(enum fi_ripstop_cause cause);
-const char *rs_cause_text(enum fi_ripstop_cause cause);
 
 /* Half of the ring is kept for work that is under way, in case there is no memory to grow it. */
 RS_INLINE bool rs_completions_has_room(const struct rs_completions *completions)
