@@ -51,7 +51,7 @@ RS_INLINE void rs_copy_short(void *to, const void *from, size_t length)
 /* For more than RS_COPY_STEP bytes. */
 void rs_copy_long(char *to, const char *from, size_t length);
 
-/* The same for any length. */
+/* As memcpy(), for any length. NULL with 0 is fine. */
 RS_INLINE void rs_copy(void *to, const void *from, size_t length)
 {
 	if (rs_likely(length <= RS_SHORT_COPY))

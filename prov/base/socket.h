@@ -20,7 +20,7 @@ int rs_socket_accept(int listener);
 
 void rs_socket_close(int fd);
 
-/* The same for a descriptor that a library opened, from now until it is about to close it. */
+/* Keeps a library's descriptor from children too, until the library is about to close it. */
 int rs_socket_adopt(int fd);
 void rs_socket_disown(int fd);
 

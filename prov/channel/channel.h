@@ -246,7 +246,12 @@ void rs_channel_retire(struct rs_channel *channel);
 /* Takes that back. While it is @retiring, the peer may still agree. */
 void rs_channel_keep(struct rs_channel *channel);
 
-/* For the rest of this folder. */
+static inline struct rs_stock *rs_channel_stock(const struct rs_channel *channel)
+{
+	return &channel->hub->site->stock;
+}
+
+/* For the rest of this folder. Those that return false have ended the channel. */
 void rs_channel_transmit(struct rs_channel *channel, enum rs_urgency urgency);
 void rs_channel_make_room(struct rs_channel *channel);
 void rs_channel_set_id(struct rs_channel *channel, const struct rs_channel_id *id,
@@ -255,17 +260,12 @@ bool rs_channel_set_contacts(struct rs_channel *channel, const struct rs_wire_co
 			     size_t count);
 /* What this end tells of itself in a handshake for @channel. */
 void rs_channel_introduce(const struct rs_channel *channel, struct rs_introduction *own);
-/* Takes in what a handshake told of the peer. Like the two beside it, it ends it if it fails. */
+/* Takes in what a handshake told of the peer. */
 bool rs_channel_meet(struct rs_channel *channel, const struct rs_introduction *peer);
 bool rs_channel_set_data(struct rs_channel *channel, const void *data, size_t length);
 void rs_channel_unlist(struct rs_channel *channel);
 /* The peer, as rs_name_describe() shows it. */
 const char *rs_channel_describe(const struct rs_channel *channel, char text[RS_NAME_TEXT_SIZE]);
-
-static inline struct rs_stock *rs_channel_stock(const struct rs_channel *channel)
-{
-	return &channel->hub->site->stock;
-}
 
 static inline struct rs_agenda *rs_channel_agenda(const struct rs_channel *channel)
 {

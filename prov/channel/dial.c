@@ -357,8 +357,7 @@ static void examine(struct rs_attempt *attempt, uint64_t elapsed)
 		rail->urgent_at = urgent_at;
 	} else if (attempt->answered && !attempt->overdue && rung >= attempt->ringing_time) {
 		attempt->overdue = true;
-		/* Frames follow a verdict at once, so it is the first to travel in a large packet.
-		 */
+		/* Frames follow a verdict at once, so it is the first in a large packet. */
 		if (attempt->challenged && channel->purpose != RS_PURPOSE_CONNECT)
 			rail->small_packets = true;
 		rail->unanswered += rail->unanswered < UINT8_MAX;

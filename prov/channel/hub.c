@@ -205,8 +205,7 @@ void rs_hub_name(const struct rs_hub *hub, struct rs_name *name)
 	for (size_t i = 0; i < count; i++)
 		room -= is_routed(hub, &contacts[i].ip) ? rs_name_size_of(&contacts[i].ip) : 0;
 	rs_name_init(name, RS_NAME_SECRET, hub->secret, hub->port);
-	/* There is room for only two IPv6 addresses, so each device gets one in before any gets
-	 * two. */
+	/* Only two IPv6 addresses fit, so each device gets one in before any gets two. */
 	for (int seconds = 0; seconds < 2; seconds++) {
 		for (size_t i = 0; i < count; i++) {
 			const struct rs_ip *ip = &contacts[i].ip;

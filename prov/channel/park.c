@@ -65,8 +65,7 @@ bool rs_park_make_room(struct rs_site *site)
 			return true;
 		if (!site->told_of_crowding)
 			rs_log_user("descriptors are running out, so idle paths are closed and "
-				    "reopened: "
-				    "raise `ulimit -n` for full speed");
+				    "reopened: raise `ulimit -n` for full speed");
 		site->told_of_crowding = true;
 		site->full_at = site->agenda.now;
 		rs_task_schedule(&site->agenda, &site->park_task);

@@ -1,4 +1,4 @@
-/* wire.h: every byte that two endpoints exchange. ripstop-wire(7) explains them. */
+/* wire.h: the handshake and the frames, on every link. ripstop-wire(7) explains them. */
 #ifndef RS_CHANNEL_WIRE_H
 #define RS_CHANNEL_WIRE_H
 

@@ -1,8 +1,6 @@
 /* probe.c: the ioctls for an interface's speed and its IPv4 addresses. */
 #include "device/probe.h"
 
-#include "device/inventory.h"
-
 #include <errno.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
@@ -11,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+
+#include "device/inventory.h"
 
 #define MEGABIT UINT64_C(1000000)
 

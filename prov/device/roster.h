@@ -37,8 +37,7 @@ void rs_roster_refresh(struct rs_rdma *rdma, bool interfaces_changed);
 /* Tells the listeners the rest. */
 void rs_roster_publish(struct rs_rdma *rdma);
 
-/* Finds the port behind each address of the inventory. Returns false if it is worth trying again.
- */
+/* Finds the port behind each address of the inventory. False: it is worth trying again. */
 bool rs_carriers_survey(struct rs_rdma *rdma);
 
 #endif

@@ -186,8 +186,7 @@ void rs_engine_enter_slowly(struct rs_engine *engine)
 	if (!keeper_serves(engine))
 		return;
 	engine->site.agenda.now = rs_clock_now();
-	/* A thread that sleeps on this engine counts on the keeper, whatever others do meanwhile.
-	 */
+	/* A thread that sleeps on this engine counts on the keeper, whatever others do. */
 	if (engine->sleepers)
 		rs_keeper_summon(&engine->keeper);
 	else

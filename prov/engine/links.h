@@ -1,4 +1,4 @@
-/* links.h: the one place that knows the links by name. engine.h declares how a hub gets them. */
+/* links.h: the one place that opens links. engine.h declares how a hub gets them. */
 #ifndef RS_ENGINE_LINKS_H
 #define RS_ENGINE_LINKS_H
 

@@ -54,8 +54,7 @@ void rs_lock_acquire(struct rs_lock *lock)
 	if (atomic_load_explicit(&lock->revoked, memory_order_relaxed))
 		return;
 	atomic_store_explicit(&lock->revoked, true, memory_order_relaxed);
-	/* After this, a data call has either shown that it is inside, or will see the revocation.
-	 */
+	/* After this, a data call has shown that it is inside, or will see the revocation. */
 	membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
 	for (unsigned int tries = 0; atomic_load_explicit(&lock->inside, memory_order_acquire);)
 		wait_a_moment(tries++);

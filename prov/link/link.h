@@ -192,6 +192,7 @@ struct rs_link_ops {
 	 * and breaks it if the peer's host does not answer. Returns false if it cannot. Optional.
 	 */
 	bool (*keep_alive)(struct rs_path *path, uint64_t period);
+	/* Needed of a link that spans hosts. */
 	void (*health)(struct rs_path *path, struct rs_path_health *health);
 	/*
 	 * The fence: no event follows, and the path touches no buffer again. Done @gently, the

@@ -7,8 +7,7 @@
 struct rs_mapping {
 	uintptr_t start, end;
 	bool writable;
-	bool anonymous; /* private and with no file, so that only this process can change its pages
-			 */
+	bool anonymous; /* private and with no file: only this process can change its pages */
 };
 
 /*

@@ -18,7 +18,7 @@
 #define RS_MR_POOL_IDLE_TIME RS_SECOND
 
 struct rs_mr_pool_shape {
-	size_t size; /* RS_MR_SMALL or RS_MR_LARGE */
+	size_t size; /* a power of two, such as RS_MR_SMALL or RS_MR_LARGE */
 	unsigned int rights;
 	/* Buffers under one registration. It must be 1 if peers are given the remote key. */
 	uint32_t batch;

@@ -128,8 +128,7 @@ static void *keep_vigil(void *argument)
 	while (!fds[1].revents) {
 		if (poll(fds, rs_count_of(fds), -1) < 0)
 			nap();
-		/* The program has closed a descriptor that is not its own. Every check fails now.
-		 */
+		/* The program closed a descriptor that is not its own. Every check fails now. */
 		if (fds[0].revents & POLLNVAL)
 			return NULL;
 		read_event(vigil);

@@ -15,8 +15,7 @@
 
 #define BACKLOG 64
 #define CLIENT_LIFETIME (30 * RS_SECOND)
-/* However many ask, the desk takes one part in so many of the engine's time, after a first burst.
- */
+/* However many ask, the desk takes one part in so many of the engine's time, after a burst. */
 #define SHARE 20
 #define BURST (SHARE * 25 * RS_MILLISECOND)
 #define LONGEST_REST (500 * RS_MILLISECOND)

@@ -9,8 +9,7 @@ struct rs_records {
 	char *bytes;
 	size_t length, size;
 	size_t begun; /* where the line that is being written starts */
-	bool full; /* a line was left out, for the limit or for lack of memory; so are all after it
-		    */
+	bool full;    /* a line was left out, for the limit or for memory; so are all after it */
 };
 
 void rs_record_begin(struct rs_records *records, const char *type);

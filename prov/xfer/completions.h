@@ -90,7 +90,7 @@ RS_INLINE void rs_completions_add(struct rs_completions *completions,
 
 void rs_completions_force_room(struct rs_completions *completions);
 
-/* The same for any queue. */
+/* As rs_completions_append(), for any queue: one that is full and cannot grow loses entries. */
 RS_INLINE struct rs_completion *rs_completions_push(struct rs_completions *completions)
 {
 	if (rs_unlikely(!rs_completions_has_room(completions)))

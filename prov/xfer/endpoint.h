@@ -91,8 +91,7 @@ struct rs_endpoint {
 	struct rs_hub hub;
 };
 
-/* Whether there is memory to finish one more operation, which reports to @completions or nowhere.
- */
+/* Whether there is memory to finish one more operation. @completions may be NULL. */
 RS_INLINE bool rs_endpoint_has_memory(struct rs_endpoint *endpoint,
 				      struct rs_completions *completions)
 {

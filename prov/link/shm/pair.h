@@ -1,5 +1,4 @@
-/* pair.h: what the files of the shm link share: the link, and the pair of rings behind each path.
- */
+/* pair.h: what the files of the shm link share: the link, and the pair of rings of each path. */
 #ifndef RS_LINK_SHM_PAIR_H
 #define RS_LINK_SHM_PAIR_H
 

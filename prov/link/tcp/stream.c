@@ -1,5 +1,4 @@
-/* stream.c: polling the streams, a few busy ones directly and the rest by epoll, and ending them.
- */
+/* stream.c: polling the streams, busy ones directly and the rest by epoll, and ending them. */
 #include "link/tcp/stream.h"
 
 #include <errno.h>
@@ -7,7 +6,7 @@
 
 #include "base/socket.h"
 
-/* Each hot stream costs a system call on every poll, and saves one on every arrival. */
+/* Each hot stream costs system calls while it is idle, and saves one on every arrival. */
 #define HOT_LIMIT 2
 #define IDLE_POLLS_TO_YIELD 64
 #define IDLE_POLLS_TO_COOL 16384
@@ -103,8 +102,7 @@ void rs_tcp_close(struct rs_path *path, bool gently)
 		shut(stream);
 		return;
 	}
-	/* Closing a socket with unread bytes resets it, which can destroy what the peer has yet to
-	 * read. */
+	/* A close with unread bytes is a reset, which can destroy what the peer has not read. */
 	rs_tcp_spill(stream);
 	stream->state = RS_TCP_DRAINING;
 	rs_tcp_seat(stream, stream->admitted ? NULL : &tcp->strangers);

@@ -37,7 +37,7 @@ struct rs_tcp {
 	struct rs_agenda *agenda;
 	struct rs_probe probe;
 	struct rs_pool blocks;
-	struct rs_list hot;    /* streams that are read on every poll */
+	struct rs_list hot;    /* streams that polls read directly, without epoll */
 	struct rs_list recent; /* streams that were sent on since the last poll */
 	struct rs_list urgent; /* streams to flush when the current call ends */
 	size_t hot_count;

@@ -109,8 +109,7 @@ static int dial(struct rs_link *link, const struct rs_call *call, struct rs_path
 	if (fd < 0)
 		return fd;
 	error = connect_socket(fd, call);
-	/* Where nobody listens on a port of this host, the kernel may connect a socket to itself.
-	 */
+	/* Where nobody listens on a local port, the kernel may connect a socket to itself. */
 	if (!error && read_address(fd, false, &local) == call->port &&
 	    rs_ip_equal(&local, &call->remote))
 		error = -FI_ECONNREFUSED;

@@ -109,8 +109,7 @@ static int make(struct rs_verbs_connection *connection)
 
 	connection->qp = try_to_make(connection);
 	if (!connection->qp) {
-		/* Its queues are locked memory, and a device's limit counts the smallest entries.
-		 */
+		/* Its queues are locked memory, and a device's limit counts small entries. */
 		if (errno == ENOMEM) {
 			rs_registrar_warn(&adapter->registrar);
 			rs_mr_cache_shed(&adapter->cache, SHED_BYTES);

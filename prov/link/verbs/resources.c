@@ -1,5 +1,4 @@
-/* resources.c: making a device's queues and pools to fit its limits, and giving them up in order.
- */
+/* resources.c: making a device's queues and pools to fit its limits, and giving them up. */
 #include <fcntl.h>
 #include <rdma/fi_errno.h>
 #include <stdatomic.h>
