@@ -58,7 +58,7 @@ static const struct setting table[] = {
 	{ PREFIX "STANDBY", &rs_type_marks, FIELD(standby), "none",
 	  "The interfaces and subnets that are used only when all others have failed" },
 	{ PREFIX "STREAMS", &rs_type_streams, FIELD(streams), "1",
-	  "The TCP connections on each rail, for a network that caps each flow" },
+	  "The connections on each rail, for a network that caps each flow" },
 	{ PREFIX "DSCP", &rs_type_dscp, FIELD(dscp), "0",
 	  "The code point of the packets of endpoints that ask for no traffic class" },
 	{ PREFIX "MR_CACHE", &rs_type_size_or_off, FIELD(mr_cache), "1G",
