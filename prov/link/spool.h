@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "base/pool.h"
 
-/* It starts all zero. Its owner gets the block from the pool that it names below. */
+/* It starts all zero. Its owner takes the block from a pool, and passes that pool below. */
 struct rs_spool {
 	char *block;
 	uint32_t start, end;
