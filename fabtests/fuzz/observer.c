@@ -153,11 +153,12 @@ void observer_expect_anything(void)
 
 void observer_poll(void)
 {
-	bool active = true;
+	/* A probe need not look on every poll. */
+	for (int polls = 0, quiet = 0; quiet < 4 && polls < 800; polls++) {
+		bool active = rs_poller_check(&observer.poller);
 
-	for (int polls = 0; active && polls < 200; polls++) {
-		active = rs_poller_check(&observer.poller);
 		active |= rs_poller_probe(&observer.poller);
+		quiet = active ? 0 : quiet + 1;
 		rs_agenda_run_tasks(&observer.agenda);
 	}
 }

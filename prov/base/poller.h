@@ -20,7 +20,10 @@ struct rs_watch {
 /* Something that is cheap enough to look at on every poll. */
 struct rs_probe {
 	struct rs_list node;
-	/* Returns whether anything happened. It may take itself, and no other, off the list. */
+	/*
+	 * Returns whether anything happened. Where looking is dear it may skip a few polls. It may
+	 * take itself, and no other, off the list.
+	 */
 	bool (*poll)(struct rs_probe *probe);
 	/*
 	 * Makes sure that a descriptor reports whatever happens from now on. Returns for how many
