@@ -325,7 +325,7 @@ static void read_options(int argc, char **argv)
 		{ "messages", no_argument, NULL, 'm' },
 		{ "connected", no_argument, NULL, 'c' },
 		{ "triggered", no_argument, NULL, 't' },
-		{ NULL },
+		{ 0 },
 	};
 	int option;
 
