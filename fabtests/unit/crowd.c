@@ -1,13 +1,17 @@
 /* crowd.c: tests of when an idle caller gives its processor away. */
 #include "unit.h"
 
+#include <sys/resource.h>
+
 #include "base/clock.h"
 #include "engine/crowd.h"
 
 static struct rs_crowd crowd;
 static atomic_bool crowded;
-static uint64_t now = RS_SECOND, yield_time;
+static uint64_t now = RS_SECOND;
 static int yields;
+static long switches;
+static bool taken_up;
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 {
@@ -17,15 +21,22 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 
 int __wrap_sched_yield(void)
 {
-	now += yield_time;
+	now += 50 * RS_MICROSECOND;
 	yields++;
+	switches += taken_up;
+	return 0;
+}
+
+int __wrap_getrusage(int who, struct rusage *usage)
+{
+	*usage = (struct rusage){ .ru_nivcsw = switches };
 	return 0;
 }
 
 static int set_up(void **state)
 {
 	rs_crowd_init(&crowd, &crowded);
-	yield_time = 50 * RS_MICROSECOND;
+	taken_up = true;
 	return 0;
 }
 
@@ -50,15 +61,16 @@ static void spinning_yields_soon_for_as_long_as_that_is_taken_up(void **state)
 	assert_int_equal(poll_in_vain(1024, 20), 1);
 	assert_true(crowded);
 	assert_in_range(poll_in_vain(100, 20), 25, 100);
-	yield_time = 300;
-	assert_in_range(poll_in_vain(10240, 20), 10, 11);
+	taken_up = false;
+	poll_in_vain(200, 20);
 	assert_false(crowded);
+	assert_int_equal(poll_in_vain(10240, 20), 10);
 }
 
 static void caller_with_work_between_its_polls_keeps_its_share(void **state)
 {
 	poll_in_vain(1024, 20);
-	assert_int_equal(poll_in_vain(10240, 5 * RS_MICROSECOND), 10);
+	assert_in_range(poll_in_vain(10240, 5 * RS_MICROSECOND), 10, 100);
 }
 
 int main(void)

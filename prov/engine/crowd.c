@@ -2,6 +2,7 @@
 #include "engine/crowd.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 
@@ -9,8 +10,7 @@
 #define POLLS_IN_A_CROWD 2
 /* A caller who takes longer over so few has work between its polls, or yields by itself. */
 #define SPIN_TIME RS_MICROSECOND
-/* A yield that lasts so long has let another thread run. */
-#define TAKEN_TIME (4 * RS_MICROSECOND)
+#define LOOKS_PER_JUDGEMENT 64
 
 static void set_crowded(struct rs_crowd *crowd, bool crowded)
 {
@@ -25,17 +25,31 @@ void rs_crowd_init(struct rs_crowd *crowd, atomic_bool *crowded)
 	set_crowded(crowd, false);
 }
 
+static long count_switches(void)
+{
+	struct rusage usage;
+
+	return getrusage(RUSAGE_THREAD, &usage) ? 0 : usage.ru_nivcsw;
+}
+
+/* Its time would not tell: on some machines every system call is slow. */
+static void yield_and_judge(struct rs_crowd *crowd)
+{
+	long switches = count_switches();
+
+	sched_yield();
+	set_crowded(crowd, count_switches() != switches);
+}
+
 void rs_crowd_consider_yielding(struct rs_crowd *crowd, unsigned int idle_polls)
 {
+	unsigned int looks = atomic_load_explicit(&crowd->looks, memory_order_relaxed) + 1;
 	uint64_t now = rs_clock_now();
 
-	if (!(idle_polls % POLLS_ALONE) ||
-	    now - atomic_load_explicit(&crowd->looked_at, memory_order_relaxed) < SPIN_TIME) {
-		uint64_t before = now;
-
+	atomic_store_explicit(&crowd->looks, looks, memory_order_relaxed);
+	if (!(idle_polls % POLLS_ALONE) || !(looks % LOOKS_PER_JUDGEMENT))
+		yield_and_judge(crowd);
+	else if (now - atomic_load_explicit(&crowd->looked_at, memory_order_relaxed) < SPIN_TIME)
 		sched_yield();
-		now = rs_clock_now();
-		set_crowded(crowd, now - before >= TAKEN_TIME);
-	}
-	atomic_store_explicit(&crowd->looked_at, now, memory_order_relaxed);
+	atomic_store_explicit(&crowd->looked_at, rs_clock_now(), memory_order_relaxed);
 }

@@ -16,6 +16,7 @@
 struct rs_crowd {
 	atomic_uint idle_polls; /* in a row */
 	atomic_uint step;	/* a power of two, less one: how many pass between two looks */
+	atomic_uint looks;
 	_Atomic uint64_t looked_at;
 	atomic_bool *crowded; /* set while yields are taken up */
 };
