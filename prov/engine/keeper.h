@@ -16,7 +16,7 @@ struct rs_keeper {
 	uint64_t serving_since; /* under the lock */
 	int bell;		/* an eventfd that wakes it */
 	int alarm;		/* a timerfd that summons it */
-	uint64_t period;	/* its own: the caller is away once so long has passed with no poll */
+	uint64_t period; /* its own: the caller is away once so long has passed with no poll */
 	pthread_t thread;
 };
 

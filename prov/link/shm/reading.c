@@ -48,6 +48,7 @@ static RS_NOINLINE void take_other(struct rs_shm_pair *pair, uint64_t word)
 		return;
 	}
 	head = (const void *)record.bytes;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes no frame for no ring */
 	piece = (struct rs_piece){ head->sink, head->offset, record.length - sizeof(*head) };
 	buffer = path->events->place(path, &piece);
 	if (pair->closed)
