@@ -155,6 +155,32 @@ static void invited_pieces_are_written_and_others_read_with_no_copy(void **state
 	assert_int_equal(requests(IBV_WR_LOCAL_INV), 1 + 3);
 }
 
+static void peer_reads_some_invited_pieces_while_the_queue_is_full_of_writes(void **state)
+{
+	struct pair *pair = connect_pair();
+	struct move *moves[6];
+	size_t sent = 0;
+
+	assert_true(send_frames(&pair->caller, 64, 4 * KIB));
+	for (size_t i = 0; i < rs_count_of(moves); i++)
+		invite(moves[i] = make_move(&pair->caller, MIB, 1, 1));
+	while (push(moves[sent], MIB))
+		sent++;
+	assert_int_equal(sent, 4);
+	assert_int_equal(requests(IBV_WR_RDMA_WRITE_WITH_IMM), 2);
+
+	/* The next write does not wait for those reads, and is still reported after them. */
+	while (poll_host(&hosts[0]))
+		;
+	assert_true(push(moves[4], MIB));
+	assert_int_equal(requests(IBV_WR_RDMA_WRITE_WITH_IMM), 3);
+	assert_int_equal(requests(IBV_WR_RDMA_READ), 0);
+	for (size_t i = 0; i < rs_count_of(moves); i++)
+		assert_true(finish(moves[i], MIB));
+	assert_true(requests(IBV_WR_RDMA_READ) >= 2);
+	assert_int_equal(requests(IBV_WR_LOCAL_INV), requests(IBV_WR_BIND_MW));
+}
+
 static void long_buffer_is_registered_in_spans(void **state)
 {
 	struct pair *pair = connect_pair();
@@ -295,6 +321,7 @@ int main(void)
 		fixture_test(source_that_is_taken_back_is_never_read),
 
 		fixture_test(invited_pieces_are_written_and_others_read_with_no_copy),
+		fixture_test(peer_reads_some_invited_pieces_while_the_queue_is_full_of_writes),
 		profile_test(long_buffer_is_registered_in_spans, .no_cache = true),
 		profile_test(soft_roce_cuts_pieces_finely_only_on_a_slow_path,
 			     .second.software = true),

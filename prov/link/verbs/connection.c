@@ -195,7 +195,7 @@ static bool waits_for_the_peer(const struct rs_verbs_connection *connection)
 	const struct rs_verbs_bulk *bulk = connection->bulk;
 
 	return connection->out.block || connection->refused ||
-	       (bulk && (bulk->announced != bulk->confirmed || bulk->leaving.left));
+	       (bulk && (bulk->departed != bulk->confirmed || bulk->leaving.left));
 }
 
 /* A path that came through a long silence is given as long again, for a while. */

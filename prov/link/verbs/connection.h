@@ -68,10 +68,10 @@ struct rs_verbs_work {
 	bool signalled;
 };
 
-/* A piece that comes by RDMA read, or in the stream. */
+/* A piece that has yet to be reported. */
 struct rs_verbs_landing {
 	struct rs_piece piece;
-	const struct rs_buffer *buffer; /* NULL for one that is thrown away */
+	const struct rs_buffer *buffer; /* NULL for one that is thrown away, or was written */
 	uint64_t address;
 	uint32_t key;
 	uint32_t asked, arrived;
@@ -91,8 +91,9 @@ struct rs_verbs_bulk {
 	uint32_t reads, read_bytes, write_bytes; /* in the send queue */
 
 	struct rs_verbs_grant taken[RS_VERBS_GRANT_LIMIT];
-	struct rs_verbs_exposure announcements[RS_VERBS_ANNOUNCEMENT_LIMIT];
-	uint32_t announced, confirmed;
+	struct rs_verbs_exposure departures[RS_VERBS_PIECE_LIMIT]; /* a write's has no pin */
+	uint32_t departed, confirmed;
+	uint32_t announced; /* of those between, how many the peer has to read */
 	struct {
 		const struct rs_buffer *buffer;
 		uint64_t offset;
@@ -100,7 +101,7 @@ struct rs_verbs_bulk {
 	} leaving; /* in the stream */
 
 	struct rs_verbs_grant given[RS_VERBS_GRANT_LIMIT];
-	struct rs_verbs_landing landings[RS_VERBS_ANNOUNCEMENT_LIMIT];
+	struct rs_verbs_landing landings[RS_VERBS_PIECE_LIMIT];
 	uint32_t heard, asking, landed;
 	struct rs_verbs_landing streamed;
 };

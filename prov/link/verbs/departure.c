@@ -2,10 +2,13 @@
  * departure.c: sending a piece: by RDMA write where the peer has granted its sink, else by
  * announcing it for the peer to read, else in the stream.
  *
- * Only announced pieces take time to land, so the other two kinds wait until none is out. That
- * keeps all pieces in order.
+ * The peer confirms the first two kinds in the order sent, and a streamed piece waits until none of
+ * them is out. That keeps all pieces in order.
  */
 #include "link/verbs/connection.h"
+
+/* While the send queue is full of writes, so many granted pieces are left for the peer to read. */
+#define READS_BESIDE_WRITES 2
 
 enum outcome {
 	SENT,
@@ -41,7 +44,36 @@ static bool bounce(struct rs_verbs_adapter *adapter, const struct rs_piece *piec
 	return true;
 }
 
+static struct rs_verbs_exposure *departure_at(struct rs_verbs_bulk *bulk, uint32_t number)
+{
+	return &bulk->departures[number % RS_VERBS_PIECE_LIMIT];
+}
+
 /* @range is NULL, here and below, if the piece lies in several stretches. */
+static enum outcome announce_piece(struct rs_verbs_connection *connection,
+				   const struct rs_piece *piece, const struct rs_buffer *buffer,
+				   const struct iovec *range)
+{
+	struct rs_verbs_bulk *bulk = connection->bulk;
+	struct rs_verbs_exposure *exposure = departure_at(bulk, bulk->departed);
+	struct rs_verbs_wire_announcement record = { .piece = { piece->sink, piece->offset,
+								piece->length } };
+
+	if (!range || !connection->reads_in)
+		return NOT_THIS_WAY;
+	if (!rs_verbs_make_room(connection, sizeof(record)) || !rs_verbs_room(connection))
+		return LATER;
+	if (!rs_verbs_expose(connection, buffer, *range, RS_VERBS_PEER_READS, exposure))
+		return NOT_THIS_WAY;
+	bulk->departed++;
+	bulk->announced++;
+	record.key = exposure->key;
+	record.address = (uintptr_t)range->iov_base;
+	rs_verbs_queue(connection, RS_VERBS_ANNOUNCEMENT, &record, sizeof(record));
+	rs_verbs_flush_soon(connection);
+	return SENT;
+}
+
 static enum outcome write_piece(struct rs_verbs_connection *connection,
 				const struct rs_piece *piece, const struct rs_buffer *buffer,
 				const struct iovec *range)
@@ -51,13 +83,19 @@ static enum outcome write_piece(struct rs_verbs_connection *connection,
 	struct rs_verbs_segment segment = { .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
 					    .length = piece->length };
 
-	if (!grant || bulk->announced != bulk->confirmed)
+	if (!grant)
 		return NOT_THIS_WAY;
 	rs_verbs_flush(connection);
 	/* Its immediate takes a receive buffer, and grants no credit. */
-	if (connection->out.block || connection->credits <= 1 || !rs_verbs_room(connection) ||
-	    bulk->write_bytes >= rs_verbs_flight_limit(connection))
+	if (connection->out.block || connection->credits <= 1 || !rs_verbs_room(connection))
 		return LATER;
+	if (bulk->write_bytes >= rs_verbs_flight_limit(connection)) {
+		/* Writes fill a grant in order, so it goes the other way whole or not at all. */
+		if (bulk->announced < READS_BESIDE_WRITES && piece->length == grant->length &&
+		    announce_piece(connection, piece, buffer, range) == SENT)
+			return SENT;
+		return LATER;
+	}
 	segment.pin = range ? rs_verbs_pin(connection, buffer, *range, RS_VERBS_WRITE_FROM) : NULL;
 	if (segment.pin)
 		segment.bytes = range->iov_base;
@@ -67,34 +105,10 @@ static enum outcome write_piece(struct rs_verbs_connection *connection,
 	segment.remote_key = grant->exposure.key;
 	segment.tag = rs_verbs_word(grant - bulk->taken, piece->length);
 	grant->written += piece->length;
+	departure_at(bulk, bulk->departed++)->pin = NULL;
 	if (--connection->credits <= 1)
 		connection->head.flags |= RS_VERBS_STARVED;
 	rs_verbs_post_segment(connection, &segment, rs_verbs_room(connection));
-	return SENT;
-}
-
-static enum outcome announce_piece(struct rs_verbs_connection *connection,
-				   const struct rs_piece *piece, const struct rs_buffer *buffer,
-				   const struct iovec *range)
-{
-	struct rs_verbs_bulk *bulk = connection->bulk;
-	struct rs_verbs_exposure *exposure =
-		&bulk->announcements[bulk->announced % RS_VERBS_ANNOUNCEMENT_LIMIT];
-	struct rs_verbs_wire_announcement record = { .piece = { piece->sink, piece->offset,
-								piece->length } };
-
-	if (!range || !connection->reads_in)
-		return NOT_THIS_WAY;
-	if (bulk->announced - bulk->confirmed == RS_VERBS_ANNOUNCEMENT_LIMIT ||
-	    !rs_verbs_make_room(connection, sizeof(record)) || !rs_verbs_room(connection))
-		return LATER;
-	if (!rs_verbs_expose(connection, buffer, *range, RS_VERBS_PEER_READS, exposure))
-		return NOT_THIS_WAY;
-	bulk->announced++;
-	record.key = exposure->key;
-	record.address = (uintptr_t)range->iov_base;
-	rs_verbs_queue(connection, RS_VERBS_ANNOUNCEMENT, &record, sizeof(record));
-	rs_verbs_flush_soon(connection);
 	return SENT;
 }
 
@@ -104,7 +118,7 @@ static enum outcome stream_piece(struct rs_verbs_connection *connection,
 	struct rs_verbs_wire_piece record = { piece->sink, piece->offset, piece->length };
 	struct rs_verbs_bulk *bulk = connection->bulk;
 
-	if (bulk->announced != bulk->confirmed || !rs_verbs_make_room(connection, sizeof(record)))
+	if (bulk->departed != bulk->confirmed || !rs_verbs_make_room(connection, sizeof(record)))
 		return LATER;
 	rs_verbs_queue(connection, RS_VERBS_PIECE, &record, sizeof(record));
 	bulk->leaving.buffer = buffer;
@@ -124,7 +138,8 @@ bool rs_verbs_send_piece(struct rs_path *path, const struct rs_piece *piece,
 	enum outcome outcome = LATER;
 
 	if (connection->connected && !connection->error && rs_verbs_need_bulk(connection) &&
-	    !connection->bulk->leaving.left)
+	    !connection->bulk->leaving.left &&
+	    connection->bulk->departed - connection->bulk->confirmed < RS_VERBS_PIECE_LIMIT)
 		outcome = write_piece(connection, piece, buffer, range);
 	if (outcome == NOT_THIS_WAY)
 		outcome = announce_piece(connection, piece, buffer, range);
@@ -152,11 +167,15 @@ bool rs_verbs_take_landed(struct rs_verbs_connection *connection, uint32_t count
 {
 	struct rs_verbs_bulk *bulk = connection->bulk;
 
-	if (!bulk || count > bulk->announced - bulk->confirmed)
+	if (!bulk || count > bulk->departed - bulk->confirmed)
 		return false;
-	while (count--)
-		rs_verbs_retract(
-			connection,
-			&bulk->announcements[bulk->confirmed++ % RS_VERBS_ANNOUNCEMENT_LIMIT]);
+	while (count--) {
+		struct rs_verbs_exposure *exposure = departure_at(bulk, bulk->confirmed++);
+
+		if (exposure->pin) {
+			bulk->announced--;
+			rs_verbs_retract(connection, exposure);
+		}
+	}
 	return true;
 }

@@ -11,8 +11,8 @@
 #define RS_VERBS_CREDIT_FLOOR 4
 #define RS_VERBS_CREDIT_LIMIT 64
 #define RS_VERBS_SMALLEST_MESSAGE 1024
-/* Announced pieces that have not landed, and grants that are open. */
-#define RS_VERBS_ANNOUNCEMENT_LIMIT 32
+/* Announced or written pieces that are not confirmed, and grants that are open. */
+#define RS_VERBS_PIECE_LIMIT 32
 #define RS_VERBS_GRANT_LIMIT 32
 
 /* The private data of a request and of its reply. Each end takes the lesser of both offers. */
@@ -37,7 +37,7 @@ enum rs_verbs_flag {
 struct RS_PACKED rs_verbs_head {
 	uint8_t credits;  /* more messages that the other end may send */
 	uint8_t returned; /* credits that the sender gives up */
-	uint8_t landed;	  /* announced pieces that the sender is done with, oldest first */
+	uint8_t landed; /* announced or written pieces that the sender is done with, oldest first */
 	uint8_t flags;
 };
 

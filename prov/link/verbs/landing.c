@@ -8,7 +8,7 @@
 
 static struct rs_verbs_landing *landing_at(struct rs_verbs_bulk *bulk, uint32_t number)
 {
-	return &bulk->landings[number % RS_VERBS_ANNOUNCEMENT_LIMIT];
+	return &bulk->landings[number % RS_VERBS_PIECE_LIMIT];
 }
 
 static bool is_open(const struct rs_verbs_grant *grant)
@@ -52,9 +52,16 @@ static bool is_streaming(const struct rs_verbs_bulk *bulk)
 	return bulk->streamed.arrived != bulk->streamed.piece.length;
 }
 
-static bool nothing_is_landing(const struct rs_verbs_bulk *bulk)
+/* Returns NULL if the peer may have no more out. */
+static struct rs_verbs_landing *hear(struct rs_verbs_connection *connection)
 {
-	return bulk->heard == bulk->landed && !is_streaming(bulk);
+	struct rs_verbs_bulk *bulk = connection->bulk;
+
+	if (is_streaming(bulk) ||
+	    bulk->heard - bulk->landed + connection->head.landed >= RS_VERBS_PIECE_LIMIT)
+		return NULL;
+	rs_verbs_attend_soon(connection);
+	return landing_at(bulk, bulk->heard++);
 }
 
 bool rs_verbs_take_write(struct rs_verbs_connection *connection, uint32_t immediate)
@@ -62,19 +69,18 @@ bool rs_verbs_take_write(struct rs_verbs_connection *connection, uint32_t immedi
 	uint32_t index = immediate >> RS_VERBS_LENGTH_BITS;
 	uint32_t length = immediate & RS_VERBS_LENGTH_LIMIT;
 	struct rs_verbs_bulk *bulk = connection->bulk;
+	struct rs_verbs_landing *landing;
 	struct rs_verbs_grant *grant;
-	struct rs_piece piece;
 
-	if (!bulk || !nothing_is_landing(bulk) || index >= RS_VERBS_GRANT_LIMIT)
+	if (!bulk || index >= RS_VERBS_GRANT_LIMIT)
 		return false;
 	grant = &bulk->given[index];
-	if (!length || length > grant->length - grant->written)
+	if (!length || length > grant->length - grant->written || !(landing = hear(connection)))
 		return false;
-	piece = (struct rs_piece){ grant->sink, grant->written, length };
+	*landing = (struct rs_verbs_landing){ .piece = { grant->sink, grant->written, length } };
 	grant->written += length;
 	if (!is_open(grant))
 		rs_verbs_retract(connection, &grant->exposure);
-	connection->path.events->landed(&connection->path, &piece);
 	return true;
 }
 
@@ -89,9 +95,11 @@ static void begin(struct rs_verbs_connection *connection, struct rs_verbs_landin
 bool rs_verbs_take_piece(struct rs_verbs_connection *connection,
 			 const struct rs_verbs_wire_piece *piece)
 {
-	if (!piece->length || !nothing_is_landing(connection->bulk))
+	struct rs_verbs_bulk *bulk = connection->bulk;
+
+	if (!piece->length || bulk->heard != bulk->landed || is_streaming(bulk))
 		return false;
-	begin(connection, &connection->bulk->streamed, piece);
+	begin(connection, &bulk->streamed, piece);
 	return true;
 }
 
@@ -114,18 +122,14 @@ bool rs_verbs_take_piece_bytes(struct rs_verbs_connection *connection, const voi
 bool rs_verbs_take_announcement(struct rs_verbs_connection *connection,
 				const struct rs_verbs_wire_announcement *announcement)
 {
-	struct rs_verbs_bulk *bulk = connection->bulk;
-	struct rs_verbs_landing *landing = landing_at(bulk, bulk->heard);
+	struct rs_verbs_landing *landing;
 
 	if (!announcement->piece.length || announcement->piece.length > RS_VERBS_LENGTH_LIMIT ||
-	    !connection->reads_out || is_streaming(bulk) ||
-	    bulk->heard - bulk->landed + connection->head.landed >= RS_VERBS_ANNOUNCEMENT_LIMIT)
+	    !connection->reads_out || !(landing = hear(connection)))
 		return false;
 	begin(connection, landing, &announcement->piece);
 	landing->address = announcement->address;
 	landing->key = announcement->key;
-	bulk->heard++;
-	rs_verbs_attend_soon(connection);
 	return true;
 }
 
