@@ -232,6 +232,19 @@ static void measure_pinned(struct fi_info *info)
 	agree(0);
 }
 
+/*
+ * Under RIPSTOP_BENCH_TURNS, two runs hand a byte to and fro, so that their columns alternate while
+ * the machine's speed drifts. Rank 0 takes it from descriptor 5, and passes it on to 6.
+ */
+static void relay_turn(int from, int to)
+{
+	char turn = '\n';
+
+	if (getenv("RIPSTOP_BENCH_TURNS") &&
+	    ((from && read(from, &turn, 1) != 1) || (to && write(to, &turn, 1) != 1)))
+		errx(1, "the other run or rank is not there");
+}
+
 static void close_endpoint(void)
 {
 	REQUIRE(fi_close(&ep->fid));
@@ -263,8 +276,13 @@ int main(int argc, char **argv)
 	for (int i = 4 + pinned; i < argc; i++) {
 		struct rs_column column = rs_measure_find(columns, argv[i]);
 
+		relay_turn(rs_measure.rank ? 3 : 5, rs_measure.rank ? 0 : 4);
 		rs_measure_column(&column, strtod(argv[3], NULL));
+		relay_turn(0, rs_measure.rank ? 0 : 6);
 	}
+	/* Closing would disturb the other run's last column. */
+	relay_turn(rs_measure.rank ? 3 : 5, rs_measure.rank ? 0 : 4);
+	relay_turn(0, rs_measure.rank ? 0 : 6);
 	close_endpoint();
 	fi_freeinfo(info);
 	return 0;
