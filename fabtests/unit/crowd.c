@@ -15,7 +15,7 @@ static bool taken_up;
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 {
-	*time = (struct timespec){ (time_t)(now / RS_SECOND), (long)(now % RS_SECOND) };
+	*time = rs_clock_timespec(now);
 	return 0;
 }
 

@@ -78,14 +78,8 @@ RS_INLINE struct rs_completion *rs_completions_append(struct rs_completions *com
 RS_INLINE void rs_completions_add(struct rs_completions *completions,
 				  const struct fi_cq_tagged_entry *entry, fi_addr_t source)
 {
-	struct rs_completion *completion =
-		&completions->ring[completions->tail++ & completions->mask];
-
-	completion->entry = *entry;
-	completion->source = source;
-	completion->failure = NULL;
-	if (rs_unlikely(completions->listener))
-		completions->listener->changed(completions->listener);
+	*rs_completions_append(completions) =
+		(struct rs_completion){ .entry = *entry, .source = source };
 }
 
 void rs_completions_force_room(struct rs_completions *completions);
