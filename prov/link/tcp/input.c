@@ -74,6 +74,61 @@ static int deliver(struct rs_tcp_stream *stream)
 	return 0;
 }
 
+static size_t size_of_input(const struct rs_tcp_stream *stream)
+{
+	return stream->own_size ? stream->own_size : RS_TCP_BLOCK_SIZE;
+}
+
+void rs_tcp_drop_input(struct rs_tcp_stream *stream)
+{
+	if (stream->own_size) {
+		free(stream->in.block);
+		stream->in.block = NULL;
+	}
+	stream->own_size = 0;
+	rs_spool_drop(&stream->in, &stream->tcp->blocks);
+}
+
+/* Of the frame or the piece's head that has begun, as far as that is known. */
+static size_t size_of_record(const struct rs_spool *in)
+{
+	uint32_t word = RS_TCP_PIECE;
+
+	if (in->end - in->start >= sizeof(word))
+		memcpy(&word, in->block + in->start, sizeof(word));
+	return word < RS_TCP_PIECE ? sizeof(word) + word : sizeof(struct rs_tcp_piece_head);
+}
+
+/* To memory of @own_size bytes, or with 0 to a block. Returns false if there is none. */
+static bool move_input(struct rs_tcp_stream *stream, size_t own_size)
+{
+	struct rs_spool *in = &stream->in;
+	struct rs_spool moved = { .block = own_size ? malloc(own_size)
+						    : rs_pool_get(&stream->tcp->blocks) };
+
+	if (!moved.block)
+		return false;
+	if (in->block)
+		rs_spool_append(&moved, in->block + in->start, in->end - in->start);
+	rs_tcp_drop_input(stream);
+	stream->own_size = own_size;
+	*in = moved;
+	return true;
+}
+
+/* A frame that has begun must have room for all of its rest. */
+static bool make_room(struct rs_tcp_stream *stream)
+{
+	struct rs_spool *in = &stream->in;
+
+	if (rs_unlikely(stream->own_size))
+		return (in->end && in->start + size_of_record(in) <= stream->own_size) ||
+		       move_input(stream, 0);
+	if (in->start + sizeof(uint32_t) + RS_FRAME_LIMIT > RS_TCP_BLOCK_SIZE)
+		rs_spool_tidy(in, &stream->tcp->blocks);
+	return in->block || (in->block = rs_pool_get(&stream->tcp->blocks));
+}
+
 /* Returns 1 if the socket may hold more, 0 if it surely does not, or a negative errno. */
 static int read_once(struct rs_tcp_stream *stream, bool *came)
 {
@@ -84,7 +139,7 @@ static int read_once(struct rs_tcp_stream *stream, bool *came)
 			? landing->left
 			: 0;
 	struct rs_spool *in = &stream->in;
-	size_t room = direct ? LOOK_AHEAD : RS_TCP_BLOCK_SIZE - in->end;
+	size_t room = direct ? LOOK_AHEAD : size_of_input(stream) - in->end;
 	ssize_t length;
 	int error;
 
@@ -119,14 +174,14 @@ int rs_tcp_read(struct rs_tcp_stream *stream)
 	int result = 1;
 
 	for (int i = 0; i < READS_PER_POLL && result > 0 && stream->state != RS_TCP_CLOSED; i++) {
-		/* A frame that has begun must have room for all of its rest. */
-		if (in->start + sizeof(uint32_t) + RS_FRAME_LIMIT > RS_TCP_BLOCK_SIZE)
-			rs_spool_tidy(in, &stream->tcp->blocks);
-		if (!in->block && !(in->block = rs_pool_get(&stream->tcp->blocks)))
+		if (!make_room(stream))
 			return -ENOMEM;
 		result = read_once(stream, &came);
 	}
+	/* Any number of streams may stop in mid-frame, and credit covers the frame, not a block. */
 	if (in->start == in->end)
-		rs_spool_drop(in, &stream->tcp->blocks);
+		rs_tcp_drop_input(stream);
+	else if (result >= 0 && stream->state == RS_TCP_OPEN && !stream->hot && !stream->own_size)
+		move_input(stream, size_of_record(in));
 	return result < 0 ? result : came;
 }

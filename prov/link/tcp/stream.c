@@ -133,7 +133,7 @@ static void sweep(struct rs_task *task)
 		rs_list_remove(&stream->hot_node);
 		rs_list_remove(&stream->recent_node);
 		rs_list_remove(&stream->urgent_node);
-		rs_spool_drop(&stream->in, &tcp->blocks);
+		rs_tcp_drop_input(stream);
 		free(stream);
 	}
 	rs_list_init(&tcp->closed);

@@ -76,6 +76,7 @@ struct rs_tcp_stream {
 	uint64_t seated_at;
 
 	struct rs_spool in;
+	uint32_t own_size; /* if not 0, @in holds a begun frame in so much memory, and no block */
 	struct rs_tcp_progress landing;
 	struct rs_piece piece;
 
@@ -130,5 +131,6 @@ static inline bool rs_tcp_has_output(const struct rs_tcp_stream *stream)
 
 /* input.c: reads and delivers. Returns 1 if bytes came, 0 if none, or a negative errno. */
 int rs_tcp_read(struct rs_tcp_stream *stream);
+void rs_tcp_drop_input(struct rs_tcp_stream *stream);
 
 #endif
