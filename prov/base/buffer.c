@@ -2,6 +2,9 @@
 #include "base/buffer.h"
 
 #include <stdatomic.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 /* Below this the instruction takes too long to start. */
 #define LONG_COPY 8256
@@ -16,6 +19,28 @@ void rs_copy_long(char *to, const char *from, size_t length)
 	__asm__("" : "+r"(step));
 	for (size_t done = 0; done < length; done += step)
 		memcpy(to + done, from + done, rs_min(step, length - done));
+}
+
+void rs_copy_past_cache(char *to, const char *from, size_t length)
+{
+	size_t done = rs_min(-(uintptr_t)to % RS_CACHE_LINE, length);
+
+	memcpy(to, from, done);
+#ifdef __SSE2__
+	for (; length - done >= RS_CACHE_LINE; done += RS_CACHE_LINE) {
+		const __m128i *in = (const void *)(from + done);
+		__m128i *out = (void *)(to + done);
+
+		_mm_stream_si128(out, _mm_loadu_si128(in));
+		_mm_stream_si128(out + 1, _mm_loadu_si128(in + 1));
+		_mm_stream_si128(out + 2, _mm_loadu_si128(in + 2));
+		_mm_stream_si128(out + 3, _mm_loadu_si128(in + 3));
+	}
+#endif
+	memcpy(to + done, from + done, length - done);
+#ifdef __SSE2__
+	_mm_sfence();
+#endif
 }
 
 size_t rs_buffer_slice(const struct rs_buffer *buffer, uint64_t offset, uint64_t length,

@@ -62,6 +62,18 @@ RS_INLINE void rs_copy(void *to, const void *from, size_t length)
 		rs_copy_long(to, from, length);
 }
 
+/*
+ * As memcpy(), but to memory and not to this core's cache, where the processor has a way. Later
+ * stores are seen after these.
+ */
+void rs_copy_past_cache(char *to, const char *from, size_t length);
+
+#ifdef __SSE2__
+#define RS_CAN_COPY_PAST_CACHE true
+#else
+#define RS_CAN_COPY_PAST_CACHE false
+#endif
+
 /* In these three, @offset + @length lies within @buffer. */
 void rs_buffer_read(const struct rs_buffer *buffer, uint64_t offset, void *to, size_t length);
 void rs_buffer_write(const struct rs_buffer *buffer, uint64_t offset, const void *from,

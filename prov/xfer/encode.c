@@ -6,10 +6,11 @@
 #define ANSWERED_LEVELS \
 	(FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_COMMIT_COMPLETE)
 
-static char *put_vector(char *to, const struct rs_vector *vector)
+static char *put_vector(const struct rs_channel *channel, char *to, const struct rs_vector *vector)
 {
-	for (size_t i = 0; i < vector->count; i++)
-		to = rs_wire_put(to, vector->iov[i].iov_base, vector->iov[i].iov_len);
+	for (size_t i = 0; i < vector->count; to += vector->iov[i++].iov_len)
+		rs_path_fill(channel->in_place, to, vector->iov[i].iov_base,
+			     vector->iov[i].iov_len);
 	return to;
 }
 
@@ -122,7 +123,7 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 	if (offered)
 		put_offer(next, operation);
 	else if (!trails)
-		put_vector(next, &request->payload);
+		put_vector(channel, next, &request->payload);
 	commit(operation, size, offered, urgency);
 	if (trails)
 		rs_channel_trail(channel, rs_vector_buffer(&request->payload), length);
@@ -184,9 +185,9 @@ static enum rs_start encode_access(struct rs_operation *operation, enum rs_urgen
 		put_offer(next, operation);
 		access.id = operation->transfer.id;
 	} else {
-		next = put_vector(next, &request->payload);
+		next = put_vector(channel, next, &request->payload);
 		if (compares)
-			put_vector(next, &request->compare);
+			put_vector(channel, next, &request->compare);
 		access.id = ask(operation, &request->result);
 	}
 	rs_wire_put(frame, &access, sizeof(access));

@@ -93,6 +93,10 @@ struct rs_shm_pair {
 	bool peer_lost;
 	struct rs_list paused_node;
 
+	/* ahead.c */
+	uint32_t until_trial; /* bytes of long records */
+	uint8_t memory_lead;
+
 	/* allowance.c */
 	uint8_t idle_reviews;
 	struct rs_list grown_node;
@@ -151,6 +155,11 @@ void rs_allowance_join(struct rs_shm_pair *pair);
 void rs_allowance_leave(struct rs_shm_pair *pair);
 /* Whether its ring holds two records of @length, or may grow so that it does. */
 bool rs_allowance_covers(struct rs_shm_pair *pair, size_t length);
+
+/* ahead.c: one of the two follows each record of @length bytes. */
+/* Keeps the path's @past_cache up to date. Returns whether the next room is best left alone. */
+bool rs_shm_weigh_ways(struct rs_shm_pair *pair, size_t length);
+void rs_shm_own_ahead(struct rs_shm_pair *pair, size_t length);
 
 /* lifeline.c */
 void rs_lifeline_init(struct rs_shm *shm);

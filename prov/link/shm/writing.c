@@ -1,8 +1,6 @@
 /* writing.c: putting frames and pieces in a ring, and ringing for a reader that does not poll. */
 #include "link/shm/pair.h"
 
-/* So much of the next record's room is claimed ahead. */
-#define OWNED_AHEAD 8192
 #define TRAIL_PIECES 8
 #define SMALLEST_TRAIL_PIECE 4096
 
@@ -60,19 +58,6 @@ void *rs_shm_reserve(struct rs_path *path, size_t length)
 	return rs_likely(room) ? room : reserve_slowly(pair, length);
 }
 
-/*
- * Taking lines from the reader's cache is most of a copy's time, and can be done while it is busy
- * with this record. Programs repeat their sizes. The first pair of lines is the one that it polls.
- */
-static void own_ahead(const struct rs_ring_writer *writer, size_t length)
-{
-	uint64_t end = rs_min(writer->head + rs_min(length + RS_SHM_APART, OWNED_AHEAD),
-			      writer->free_until);
-
-	for (uint64_t at = writer->head + RS_SHM_APART; at < end; at += RS_CACHE_LINE)
-		rs_prefetch_to_write(rs_ring_word(writer->bytes, at));
-}
-
 void rs_shm_commit(struct rs_path *path, size_t length)
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
@@ -80,7 +65,7 @@ void rs_shm_commit(struct rs_path *path, size_t length)
 	rs_ring_commit(&pair->rings.writer, RS_RING_FRAME, length);
 	notify(pair);
 	if (length > RS_SHM_APART)
-		own_ahead(&pair->rings.writer, length);
+		rs_shm_own_ahead(pair, length);
 	else
 		rs_rings_write_ahead(&pair->rings);
 }
@@ -140,7 +125,11 @@ RS_INLINE void *reserve_piece(struct rs_shm_pair *pair, size_t length)
 static void fill_piece(struct rs_shm_pair *pair, struct rs_shm_piece_head *head,
 		       const struct rs_piece *piece, const struct rs_buffer *buffer)
 {
-	rs_buffer_read(buffer, piece->offset, head + 1, piece->length);
+	if (rs_likely(buffer->count == 1))
+		rs_path_fill(&pair->path, head + 1,
+			     (const char *)buffer->iov->iov_base + piece->offset, piece->length);
+	else
+		rs_buffer_read(buffer, piece->offset, head + 1, piece->length);
 	head->sink = piece->sink;
 	head->offset = piece->offset;
 	rs_ring_commit(&pair->rings.writer, RS_RING_PIECE, sizeof(*head) + piece->length);
@@ -162,6 +151,7 @@ bool rs_shm_send_piece(struct rs_path *path, const struct rs_piece *piece,
 	pair->piece_bytes += piece->length;
 	fill_piece(pair, head, piece, buffer);
 	notify(pair);
+	rs_shm_weigh_ways(pair, piece->length);
 	return true;
 }
 
@@ -197,7 +187,7 @@ void rs_shm_trail(struct rs_path *path, uint64_t sink, const struct rs_buffer *b
 		fill_piece(pair, rs_ring_try_reserve(&pair->rings.writer, 0), &piece, buffer);
 	}
 	notify(pair);
-	own_ahead(&pair->rings.writer, length);
+	rs_shm_own_ahead(pair, length);
 }
 
 size_t rs_shm_tally_unread(struct rs_path *path, bool (*test)(const void *frame))
