@@ -168,6 +168,17 @@ static bool path_send(struct rs_path *base, const void *frame, size_t length,
 	return true;
 }
 
+static bool path_send_parts(struct rs_path *base, const void *head, size_t head_length,
+			    const void *tail, size_t tail_length)
+{
+	static char frame[RS_FRAME_LIMIT];
+
+	sim_check(head_length + tail_length <= sizeof(frame), "two parts exceed a frame");
+	memcpy(frame, head, head_length);
+	memcpy(frame + head_length, tail, tail_length);
+	return path_send(base, frame, head_length + tail_length, RS_SEND_NOW);
+}
+
 static bool path_send_piece(struct rs_path *base, const struct rs_piece *piece,
 			    const struct rs_buffer *buffer)
 {
@@ -473,6 +484,7 @@ static void add_link(struct rs_hub *hub, struct sim_host *host, uint16_t port, b
 		.draining = link_draining,
 		.destroy = link_destroy,
 		.send = path_send,
+		.send_parts = path_send_parts,
 		.send_piece = path_send_piece,
 		.release = path_release,
 		.health = path_health,

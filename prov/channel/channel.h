@@ -157,6 +157,7 @@ bool rs_channel_listens_at(const struct rs_channel *channel, const struct rs_ip 
 
 void *rs_channel_reserve_kept(struct rs_channel *channel, size_t length, bool must);
 void rs_channel_commit_kept(struct rs_channel *channel, enum rs_urgency urgency);
+void rs_channel_commit_long_kept(struct rs_channel *channel, const void *payload, size_t length);
 
 /*
  * Room for a frame of @length bytes, to be filled in and committed before any other call. NULL
@@ -188,6 +189,18 @@ RS_INLINE void rs_channel_commit(struct rs_channel *channel, size_t length, enum
 		path->ops->commit(path, length);
 	else
 		rs_channel_commit_kept(channel, urgency);
+}
+
+/* Puts @payload in the rest of @frame, behind @head_length bytes, and commits it to go now. */
+RS_INLINE void rs_channel_commit_with(struct rs_channel *channel, void *frame, size_t head_length,
+				      const void *payload, size_t length)
+{
+	if (rs_unlikely(length > RS_COPY_STEP) && !channel->in_place) {
+		rs_channel_commit_long_kept(channel, payload, length);
+		return;
+	}
+	rs_path_fill(channel->in_place, (char *)frame + head_length, payload, length);
+	rs_channel_commit(channel, head_length + length, RS_SEND_NOW);
 }
 
 /*

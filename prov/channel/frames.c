@@ -75,6 +75,13 @@ static void transmit_bare(struct rs_channel *channel, struct rs_path *path)
 		channel->in_place = path;
 }
 
+static void note_sent(struct rs_channel *channel, struct rs_kept_frame *kept)
+{
+	channel->primary->rail->sent += sizeof(kept->envelope) + kept->length;
+	rs_replay_mark_sent(&channel->replay);
+	channel->owed = 0;
+}
+
 void rs_channel_transmit(struct rs_channel *channel, enum rs_urgency urgency)
 {
 	struct rs_path *path = channel->primary->path;
@@ -85,16 +92,30 @@ void rs_channel_transmit(struct rs_channel *channel, enum rs_urgency urgency)
 		return;
 	}
 	while ((kept = rs_replay_unsent(&channel->replay))) {
-		size_t length = sizeof(kept->envelope) + kept->length;
-
 		kept->envelope.acknowledged = channel->received;
-		if (!path->ops->send(path, &kept->envelope, length, urgency))
+		if (!path->ops->send(path, &kept->envelope, sizeof(kept->envelope) + kept->length,
+				     urgency))
 			break;
-		channel->primary->rail->sent += length;
-		rs_replay_mark_sent(&channel->replay);
-		channel->owed = 0;
+		note_sent(channel, kept);
 	}
 	rs_watch_quicken(channel);
+}
+
+/* The copy that is kept for a replay is made while the frame is on its way. */
+void rs_channel_commit_long_kept(struct rs_channel *channel, const void *payload, size_t length)
+{
+	struct rs_path *path = channel->primary ? channel->primary->path : NULL;
+	struct rs_kept_frame *kept = channel->reserved;
+	size_t head_length = kept->length - length;
+
+	kept->envelope.acknowledged = channel->received;
+	if (path && path->ops->send_parts && channel->replay.unsent_count == 1 &&
+	    path->ops->send_parts(path, &kept->envelope, sizeof(kept->envelope) + head_length,
+				  payload, length))
+		note_sent(channel, kept);
+	rs_copy(kept->frame + head_length, payload, length);
+	channel->sent++;
+	rs_channel_commit_kept(channel, RS_SEND_NOW);
 }
 
 void rs_channel_make_room(struct rs_channel *channel)

@@ -163,6 +163,10 @@ struct rs_link_ops {
 		     enum rs_urgency urgency);
 	bool (*send_piece)(struct rs_path *path, const struct rs_piece *piece,
 			   const struct rs_buffer *buffer);
+	/* As send with RS_SEND_NOW, for a frame in two parts. Optional, and not for a lossless
+	 * link. */
+	bool (*send_parts)(struct rs_path *path, const void *head, size_t head_length,
+			   const void *tail, size_t tail_length);
 	/* A lossless link lets a frame be built in place. NULL means no room, as above. */
 	void *(*reserve)(struct rs_path *path, size_t length);
 	void (*commit)(struct rs_path *path, size_t length);

@@ -98,8 +98,7 @@ RS_INLINE bool rs_sender_try_send(struct rs_sender *sender, const void *buffer, 
 	*message = (struct rs_wire_message){ rs_message_head(flags), tag, data };
 	message->head.flags |= rs_sender_wire_flags(sender);
 	message->head.context = rs_context_index(sender->endpoint, address);
-	rs_path_fill(peer->channel.in_place, message + 1, buffer, length);
-	rs_channel_commit(&peer->channel, sizeof(*message) + length, RS_SEND_NOW);
+	rs_channel_commit_with(&peer->channel, message, sizeof(*message), buffer, length);
 
 	rs_sender_count(sender, peer, length);
 	if (completions)

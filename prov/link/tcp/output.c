@@ -167,28 +167,29 @@ static bool continues_a_burst(struct rs_tcp_stream *stream)
 	return stream->last_sent_at - previous < BURST_GAP;
 }
 
-bool rs_tcp_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency)
+RS_INLINE bool send_frame(struct rs_tcp_stream *stream, const void *head, size_t head_length,
+			  const void *tail, size_t length, enum rs_urgency urgency)
 {
-	struct rs_tcp_stream *stream = rs_tcp_stream_of(path);
-	uint32_t word = length;
+	uint32_t word = head_length + length;
 	bool burst;
 
-	if (!make_room(stream, sizeof(word) + length))
+	if (!make_room(stream, sizeof(word) + word))
 		return false;
 	if (rs_unlikely(stream->error))
 		return true;
 	rs_spool_append(&stream->out, &word, sizeof(word));
+	rs_spool_append(&stream->out, head, head_length);
 	if (stream->blocked || (urgency == RS_SEND_SOON && length < DIRECT_SIZE)) {
-		rs_spool_append(&stream->out, frame, length);
+		rs_spool_append(&stream->out, tail, length);
 		flush_soon(stream);
 		return true;
 	}
 	burst = continues_a_burst(stream);
 	if (length >= (burst ? DIRECT_SIZE_IN_BURST : DIRECT_SIZE)) {
 		/* The kernel then joins this frame's last few bytes to the next one's first. */
-		write_through(stream, frame, length, burst);
+		write_through(stream, tail, length, burst);
 	} else {
-		rs_spool_append(&stream->out, frame, length);
+		rs_spool_append(&stream->out, tail, length);
 		if (burst && stream->out.end - stream->out.start < GATHER_LIMIT)
 			return true;
 		rs_tcp_flush(stream);
@@ -196,6 +197,18 @@ bool rs_tcp_send(struct rs_path *path, const void *frame, size_t length, enum rs
 	stream->last_sent_at = rs_clock_now();
 	revisit_at_next_poll(stream);
 	return true;
+}
+
+bool rs_tcp_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency)
+{
+	return send_frame(rs_tcp_stream_of(path), NULL, 0, frame, length, urgency);
+}
+
+bool rs_tcp_send_parts(struct rs_path *path, const void *head, size_t head_length, const void *tail,
+		       size_t tail_length)
+{
+	return send_frame(rs_tcp_stream_of(path), head, head_length, tail, tail_length,
+			  RS_SEND_NOW);
 }
 
 bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,

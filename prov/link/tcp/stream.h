@@ -117,6 +117,8 @@ bool rs_tcp_make_room_for_a_caller(struct rs_tcp *tcp);
 
 /* output.c */
 bool rs_tcp_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency);
+bool rs_tcp_send_parts(struct rs_path *path, const void *head, size_t head_length, const void *tail,
+		       size_t tail_length);
 bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		       const struct rs_buffer *buffer);
 void rs_tcp_flush(struct rs_tcp_stream *stream);

@@ -352,6 +352,7 @@ const struct rs_link_ops rs_tcp_ops = {
 	.destroy = destroy,
 	.admit = admit,
 	.send = rs_tcp_send,
+	.send_parts = rs_tcp_send_parts,
 	.send_piece = rs_tcp_send_piece,
 	.release = release,
 	.keep_alive = keep_alive,
