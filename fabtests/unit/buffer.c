@@ -13,11 +13,16 @@ static void expect_copy(size_t from, size_t to, size_t length)
 {
 	unsigned char *place = target + PAGE + to;
 
-	memset(place - MARGIN, BLANK, length + 2 * MARGIN);
-	rs_copy(place, source + from, length);
-	assert_memory_equal(place, source + from, length);
-	assert_memory_equal(place - MARGIN, blank, MARGIN);
-	assert_memory_equal(place + length, blank, MARGIN);
+	for (int past_cache = 0; past_cache < 2; past_cache++) {
+		memset(place - MARGIN, BLANK, length + 2 * MARGIN);
+		if (past_cache)
+			rs_copy_past_cache((char *)place, (const char *)source + from, length);
+		else
+			rs_copy(place, source + from, length);
+		assert_memory_equal(place, source + from, length);
+		assert_memory_equal(place - MARGIN, blank, MARGIN);
+		assert_memory_equal(place + length, blank, MARGIN);
+	}
 }
 
 static void each_length_is_copied_exactly_at_each_distance(void **state)
@@ -25,7 +30,7 @@ static void each_length_is_copied_exactly_at_each_distance(void **state)
 	memset(blank, BLANK, sizeof(blank));
 	for (size_t i = 0; i < sizeof(source); i++)
 		source[i] = random_below(BLANK);
-	for (size_t to = 0; to < 48; to++) {
+	for (size_t to = 0; to < 72; to++) {
 		for (size_t length = 0; length <= 200; length++)
 			expect_copy(8, to, length);
 		for (size_t steps = 1; steps <= 5; steps++)

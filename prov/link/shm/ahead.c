@@ -60,7 +60,11 @@ bool rs_shm_weigh_ways(struct rs_shm_pair *pair, size_t length)
 		go_through_cache(pair, 0);
 		return false;
 	}
-	/* Where no such record fits, the reader may never have been. */
+	/*
+	 * Where no such record fits, the reader may never have been. But in a dialogue the room is
+	 * known to be free only up to that record's last line.
+	 */
+	length -= RS_SHM_APART;
 	room = rs_ring_try_reserve(&pair->rings.writer, length);
 	if (!room)
 		return false;
