@@ -2,7 +2,7 @@
  * link.h: what a link does for the channels above it, and what it tells them.
  *
  * A link belongs to one endpoint and makes paths. A path carries frames, which arrive whole, and
- * pieces, which go from one user buffer to another. Both arrive in the order sent, up to the
+ * pieces, which go from one user buffer to another. Both are reported in the order sent, up to the
  * point where the path breaks.
  *
  * A link raises events only while it is polled, never inside a call of its operations. An event

@@ -116,6 +116,13 @@ static bool move_input(struct rs_tcp_stream *stream, size_t own_size)
 	return true;
 }
 
+/* Any number of streams may stop in mid-frame, and credit covers the frame, not a block. */
+void rs_tcp_shrink_input(struct rs_tcp_stream *stream)
+{
+	if (stream->in.block && !stream->own_size && stream->state == RS_TCP_OPEN)
+		move_input(stream, size_of_record(&stream->in));
+}
+
 /* A frame that has begun must have room for all of its rest. */
 static bool make_room(struct rs_tcp_stream *stream)
 {
@@ -178,10 +185,9 @@ int rs_tcp_read(struct rs_tcp_stream *stream)
 			return -ENOMEM;
 		result = read_once(stream, &came);
 	}
-	/* Any number of streams may stop in mid-frame, and credit covers the frame, not a block. */
 	if (in->start == in->end)
 		rs_tcp_drop_input(stream);
-	else if (result >= 0 && stream->state == RS_TCP_OPEN && !stream->hot && !stream->own_size)
-		move_input(stream, size_of_record(in));
+	else if (result >= 0 && !stream->hot)
+		rs_tcp_shrink_input(stream);
 	return result < 0 ? result : came;
 }

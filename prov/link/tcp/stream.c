@@ -59,6 +59,13 @@ void rs_tcp_rewatch(struct rs_tcp_stream *stream)
 		rs_tcp_fail(stream, -error);
 }
 
+static void leave_to_epoll(struct rs_tcp_stream *stream)
+{
+	cool(stream);
+	rs_tcp_shrink_input(stream);
+	rs_tcp_rewatch(stream);
+}
+
 /* Events come only from a poll, so this just sees to it that the next read ends the stream. */
 void rs_tcp_fail(struct rs_tcp_stream *stream, int error)
 {
@@ -163,10 +170,8 @@ static void make_hot_if_there_is_a_place(struct rs_tcp_stream *stream)
 
 	rs_list_for_each(other, &tcp->hot, struct rs_tcp_stream, hot_node) {
 		if (tcp->hot_count >= HOT_LIMIT && other->hot &&
-		    other->idle_polls >= IDLE_POLLS_TO_YIELD) {
-			cool(other);
-			rs_tcp_rewatch(other);
-		}
+		    other->idle_polls >= IDLE_POLLS_TO_YIELD)
+			leave_to_epoll(other);
 	}
 	if (tcp->hot_count >= HOT_LIMIT)
 		return;
@@ -250,8 +255,7 @@ static bool poll_streams(struct rs_probe *probe)
 			stream->idle_polls = 0;
 			active = true;
 		} else if (++stream->idle_polls == IDLE_POLLS_TO_COOL) {
-			cool(stream);
-			rs_tcp_rewatch(stream);
+			leave_to_epoll(stream);
 		}
 	}
 	if (rs_list_empty(&tcp->hot) && rs_list_empty(&tcp->recent))
@@ -264,10 +268,8 @@ static uint64_t arm(struct rs_probe *probe)
 	struct rs_tcp *tcp = rs_container_of(probe, struct rs_tcp, probe);
 
 	rs_list_for_each(stream, &tcp->hot, struct rs_tcp_stream, hot_node) {
-		if (stream->hot) {
-			cool(stream);
-			rs_tcp_rewatch(stream);
-		}
+		if (stream->hot)
+			leave_to_epoll(stream);
 	}
 	return tcp->hot_count || !rs_list_empty(&tcp->recent) ? 0 : RS_NEVER;
 }

@@ -133,6 +133,8 @@ static inline bool rs_tcp_has_output(const struct rs_tcp_stream *stream)
 
 /* input.c: reads and delivers. Returns 1 if bytes came, 0 if none, or a negative errno. */
 int rs_tcp_read(struct rs_tcp_stream *stream);
+/* Between reads: gives back the block of a frame that has begun. */
+void rs_tcp_shrink_input(struct rs_tcp_stream *stream);
 void rs_tcp_drop_input(struct rs_tcp_stream *stream);
 
 #endif

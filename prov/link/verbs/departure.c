@@ -3,7 +3,7 @@
  * announcing it for the peer to read, else in the stream.
  *
  * The peer confirms the first two kinds in the order sent, and a streamed piece waits until none of
- * them is out. That keeps all pieces in order.
+ * them is out. So all are reported in order, though a write may pass a read.
  */
 #include "link/verbs/connection.h"
 
