@@ -32,6 +32,7 @@ static struct fid_ep *ep;
 static struct fid_mr *region;
 static fi_addr_t peer;
 static struct card theirs;
+static const char *turns;
 static struct fi_context2 contexts[RS_WINDOW];
 
 static void post_receive(void *buffer, size_t size, uint64_t tag, int slot)
@@ -234,14 +235,14 @@ static void measure_pinned(struct fi_info *info)
 
 /*
  * Under RIPSTOP_BENCH_TURNS, two runs hand a byte to and fro, so that their columns alternate while
- * the machine's speed drifts. Rank 0 takes it from descriptor 5, and passes it on to 6.
+ * the machine's speed drifts. Rank 0 takes it from descriptor 5, and passes it on to 6. The run
+ * that is "second" sets it going, once it has opened all.
  */
 static void relay_turn(int from, int to)
 {
 	char turn = '\n';
 
-	if (getenv("RIPSTOP_BENCH_TURNS") &&
-	    ((from && read(from, &turn, 1) != 1) || (to && write(to, &turn, 1) != 1)))
+	if (turns && ((from && read(from, &turn, 1) != 1) || (to && write(to, &turn, 1) != 1)))
 		errx(1, "the other run or rank is not there");
 }
 
@@ -262,6 +263,7 @@ int main(int argc, char **argv)
 	if (argc < 5)
 		errx(2, "usage: %s RANK PROVIDER SECONDS pinned|COLUMN... 3<FROM-PEER 4>TO-PEER",
 		     argv[0]);
+	turns = getenv("RIPSTOP_BENCH_TURNS");
 	pinned = !strcmp(argv[4], "pinned");
 	for (int i = 4 + pinned; i < argc; i++)
 		caps |= rs_measure_find(columns, argv[i]).caps;
@@ -271,6 +273,8 @@ int main(int argc, char **argv)
 	open_domain(info);
 	ep = add_endpoint(info);
 	meet_peer(info, caps);
+	if (!rs_measure.rank && turns && !strcmp(turns, "second"))
+		relay_turn(0, 6);
 	if (pinned)
 		measure_pinned(info);
 	for (int i = 4 + pinned; i < argc; i++) {
