@@ -287,6 +287,9 @@ int main(int argc, char **argv)
 	/* Closing would disturb the other run's last column. */
 	relay_turn(rs_measure.rank ? 3 : 5, rs_measure.rank ? 0 : 4);
 	relay_turn(0, rs_measure.rank ? 0 : 6);
+	/* In libfabric 1.17 this one now and then crashes in fi_close(). */
+	if (!strcmp(argv[2], "verbs;ofi_rxm"))
+		_exit(fflush(stdout));
 	close_endpoint();
 	fi_freeinfo(info);
 	return 0;
