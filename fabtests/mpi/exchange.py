@@ -38,6 +38,8 @@ def exchange(thread: int, comm: MPI.Intracomm) -> None:
 def main() -> None:
     world = MPI.COMM_WORLD
     require(MPI.Query_thread() == MPI.THREAD_MULTIPLE, "thread level")
+    # Threads must not race to the first contact with a rank: see ripstop(1).
+    world.alltoall([None] * world.size)
     with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(exchange, range(THREADS), [world.Dup() for _ in range(THREADS)]))
     world.Barrier()

@@ -1,4 +1,9 @@
-/* thread.c: several threads of each rank in MPI at once. */
+/*
+ * thread.c: several threads of each rank in MPI at once.
+ *
+ * It keeps clear of two races in Open MPI, which ripstop(1) describes: the sends block, and the
+ * ranks have all met before a thread starts.
+ */
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -20,6 +25,10 @@ static void run_threads(void *(*body)(void *))
 {
 	pthread_t threads[THREADS];
 
+	for (int step = 0; step < rs_world.size; step++)
+		MPI_Sendrecv(NULL, 0, MPI_BYTE, (rs_world.rank + step) % rs_world.size, 0, NULL, 0,
+			     MPI_BYTE, (rs_world.rank + rs_world.size - step) % rs_world.size, 0,
+			     rs_world.comm, MPI_STATUS_IGNORE);
 	for (intptr_t i = 0; i < THREADS; i++)
 		RS_EQUAL(pthread_create(&threads[i], NULL, body, (void *)i), 0);
 	for (int i = 0; i < THREADS; i++)
@@ -31,14 +40,14 @@ static void *exchange(void *number)
 	int tag = (int)(intptr_t)number;
 
 	for (int i = 0; i < messages(); i++) {
-		struct rs_batch batch = rs_batch_open(2 * rs_world.size);
+		struct rs_batch batch = rs_batch_open(rs_world.size);
 		int size = rs_kind_size[(i + tag) % RS_KINDS],
 		    seed = (i * THREADS + tag) * rs_world.size;
 
-		for (int peer = 0; peer < rs_world.size; peer++) {
-			rs_batch_send(&batch, peer, tag, size, seed + rs_world.rank);
+		for (int peer = 0; peer < rs_world.size; peer++)
 			rs_batch_receive(&batch, peer, tag, size, seed + peer);
-		}
+		for (int peer = 0; peer < rs_world.size; peer++)
+			rs_send(peer, tag, size, seed + rs_world.rank);
 		rs_batch_finish(&batch);
 	}
 	return NULL;
@@ -55,18 +64,18 @@ static void *compete(void *number)
 
 	for (int i = 0; i < messages(); i++) {
 		int tag = i * THREADS + (int)(intptr_t)number;
-		struct rs_batch batch = rs_batch_open(1);
 		char *buffer = rs_buffer_blank(largest);
+		MPI_Request request;
 		MPI_Status status;
 
-		rs_batch_send(&batch, rs_world.next, tag, rs_kind_size[tag % RS_KINDS], tag);
-		MPI_Recv(buffer, largest, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, rs_world.comm,
-			 &status);
+		MPI_Irecv(buffer, largest, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, rs_world.comm,
+			  &request);
+		rs_send(rs_world.next, tag, rs_kind_size[tag % RS_KINDS], tag);
+		MPI_Wait(&request, &status);
 		tag = status.MPI_TAG;
 		RS_EQUAL(tag >= 0 && tag < THREADS * messages(), true);
 		RS_EQUAL(atomic_fetch_add(&receipts[tag], 1), 0);
 		rs_buffer_check(buffer, rs_kind_size[tag % RS_KINDS], tag);
-		rs_batch_finish(&batch);
 	}
 	return NULL;
 }
