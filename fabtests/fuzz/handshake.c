@@ -66,7 +66,7 @@ static void step(void)
 	} else if (path->admitted) {
 		rogue_send_frame(path);
 	} else if (choice == 10) {
-		puppet_start_piece(path, &(struct rs_piece){ 1, 0, 1 });
+		puppet_start_piece(path, &(struct rs_piece){ .sink = 1, .length = 1 });
 	} else if (choice == 9) {
 		send_junk(path);
 	} else {

@@ -73,7 +73,7 @@ static const struct rs_buffer *on_place(struct rs_path *path, const struct rs_pi
 	sink = loan_make(size, true);
 	stretches[0] = (struct iovec){ sink->bytes, first };
 	stretches[1] = (struct iovec){ sink->bytes + first, size - first };
-	buffer = (struct rs_buffer){ stretches, 2, shape & 4 };
+	buffer = (struct rs_buffer){ .iov = stretches, .count = 2, .in_order = shape & 4 };
 	return &buffer;
 }
 
@@ -137,9 +137,10 @@ const uint8_t *observer_expect(struct observer_item *item, size_t frame_limit, s
 	*item = (struct observer_item){ .first = fuzz_byte() };
 	item->piece.length = fuzz_number() % (frame_limit + 1);
 	if (piece_limit && item->first % 2)
-		item->piece =
-			(struct rs_piece){ 1 + item->first, fuzz_number(),
-					   1 + fuzz_number() % rs_min(piece_limit, SINK_LIMIT) };
+		item->piece = (struct rs_piece){ .sink = 1 + item->first,
+						 .offset = fuzz_number(),
+						 .length = 1 + fuzz_number() % rs_min(piece_limit,
+										      SINK_LIMIT) };
 	anything |= sent == ITEM_LIMIT;
 	if (!anything)
 		items[sent++] = *item;

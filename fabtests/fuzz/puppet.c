@@ -158,6 +158,11 @@ static void report_health(struct rs_path *base, struct rs_path_health *health)
 	*health = (struct rs_path_health){ true, path->stalled, path->delivered, RS_MILLISECOND };
 }
 
+static void recall(struct rs_path *base)
+{
+	fuzz_check(puppet_of(base)->open, "a closed path is recalled");
+}
+
 static void close_path(struct rs_path *base, bool gently)
 {
 	puppet_of(base)->open = false;
@@ -171,6 +176,7 @@ static void close_path(struct rs_path *base, bool gently)
 static const struct rs_link_ops far_ops = { .id = RS_LINK_TCP,
 					    .spans_hosts = true,
 					    .push_size = 8192,
+					    .recall = recall,
 					    .health = report_health,
 					    COMMON_OPS };
 
@@ -185,7 +191,7 @@ static const struct rs_link_ops near_ops = { .id = RS_LINK_SHM,
 void puppet_open(struct rs_hub *hub, bool near)
 {
 	peer_is_near = near;
-	links[0] = (struct rs_link){ .ops = &far_ops };
+	links[0] = (struct rs_link){ .ops = &far_ops, .loan_size = 4096 };
 	links[1] = (struct rs_link){ .ops = &near_ops };
 	rs_hub_add_link(hub, &links[0]);
 	if (hub->kind != RS_HUB_PASSIVE)

@@ -108,6 +108,12 @@ void sim_buffer_take_back(const struct rs_vector *vector)
 	}
 }
 
+/* What lies outside the arena is the provider's own, or is never taken back. */
+static bool may_touch(const void *address)
+{
+	return grain_of(address) >= used / GRAIN || lent[grain_of(address)];
+}
+
 void sim_buffer_touch(const struct rs_buffer *buffer, uint64_t offset, size_t length)
 {
 	struct iovec iov[RS_BUFFER_IOV_LIMIT];
@@ -119,13 +125,18 @@ void sim_buffer_touch(const struct rs_buffer *buffer, uint64_t offset, size_t le
 		size += buffer->iov[i].iov_len;
 	sim_check(offset <= size && length <= size - offset, "a piece lies outside its buffer");
 	count = rs_buffer_slice(buffer, offset, length, iov);
-	for (size_t i = 0; i < count; i++) {
-		size_t grain = grain_of(iov[i].iov_base);
-
-		/* What lies outside the arena is the provider's own. */
-		sim_check(grain >= used / GRAIN || lent[grain],
+	for (size_t i = 0; i < count; i++)
+		sim_check(may_touch(iov[i].iov_base),
 			  "a link touches a buffer that was handed back");
-	}
+}
+
+bool sim_buffer_peek(void *to, const void *from, size_t length)
+{
+	if (may_touch(from))
+		memcpy(to, from, length);
+	else
+		memset(to, TAKEN_BACK, length);
+	return may_touch(from);
 }
 
 void sim_buffers_check(void)

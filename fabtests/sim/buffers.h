@@ -25,6 +25,9 @@ void sim_buffer_take_back(const struct rs_vector *vector);
 /* Fails the run if that range of @buffer, which a link is about to touch, was taken back. */
 void sim_buffer_touch(const struct rs_buffer *buffer, uint64_t offset, size_t length);
 
+/* Copies out what a stretch holds now, and returns whether it is still on loan. */
+bool sim_buffer_peek(void *to, const void *from, size_t length);
+
 /* Fails the run if anything was written between buffers, or to one that was taken back. */
 void sim_buffers_check(void);
 

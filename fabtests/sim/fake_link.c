@@ -2,7 +2,8 @@
  * fake_link.c: frames and pieces as records in a stream.
  *
  * A piece is read from its buffer only as the kernel takes it, and written to its place as it
- * arrives, so both buffers are in use for as long as they can be on a real link.
+ * arrives, so both buffers are in use for as long as they can be on a real link. One that is lent
+ * is read only as it arrives, even from a buffer that its program has overwritten.
  */
 #include "fake_link.h"
 
@@ -22,6 +23,7 @@ struct record {
 	bool is_piece;
 	struct rs_piece piece;
 	const struct rs_buffer *source; /* NULL once all of @bytes is filled in */
+	const char *loan;		/* in place of both */
 	size_t filled;
 	char bytes[];
 };
@@ -42,7 +44,8 @@ struct fake_path {
 	struct rs_list node;
 	struct sim_socket *socket;
 	bool closed, wants_room;
-	bool given_up; /* to keep the promise of a release */
+	bool given_up;	    /* to keep the promise of a release */
+	bool may_read_late; /* it was recalled, or closed with no drain */
 	uint64_t drain_until;
 
 	struct rs_list records; /* those that the peer has not read */
@@ -190,7 +193,10 @@ static bool path_send_piece(struct rs_path *base, const struct rs_piece *piece,
 	sim_check(piece->length, "a piece is empty");
 	sim_buffer_touch(buffer, piece->offset, piece->length);
 	record->piece = *piece;
-	record->source = buffer;
+	if (piece->lent)
+		record->loan = (const char *)buffer->iov->iov_base + piece->offset;
+	else
+		record->source = buffer;
 	trace_record(path, "sends", record);
 	return true;
 }
@@ -226,6 +232,15 @@ static void path_release(struct rs_path *base, const struct rs_buffer *buffer, b
 	}
 }
 
+static void path_recall(struct rs_path *base)
+{
+	struct fake_path *path = open_path_of(base);
+
+	trace_path(path, "is recalled");
+	path->given_up = path->may_read_late = true;
+	sim_tcp_reset(path->socket, true);
+}
+
 static void path_health(struct rs_path *base, struct rs_path_health *health)
 {
 	sim_tcp_health(open_path_of(base)->socket, health);
@@ -239,6 +254,7 @@ static void path_close(struct rs_path *base, bool gently)
 	trace_path(path, "closes%s", gently ? " gently" : "");
 	path->closed = true;
 	if (!gently || socket->state == SIM_SOCKET_DEAD) {
+		path->may_read_late = true;
 		sim_tcp_close(socket, sim_chance(50));
 		return;
 	}
@@ -250,13 +266,19 @@ static void path_close(struct rs_path *base, bool gently)
 }
 
 /* Takes the part of @record between two offsets of the stream. */
-static void take_piece(struct fake_path *path, const struct record *record, uint64_t from,
-		       uint64_t to)
+static void take_piece(struct fake_path *path, struct record *record, uint64_t from, uint64_t to)
 {
 	size_t first = bytes_before(record, from), length = bytes_before(record, to) - first;
 
 	if (to < record->start + RECORD_HEADER)
 		return;
+	if (record->loan && length) {
+		const struct fake_path *sender = path->socket->other->user;
+
+		sim_check(sim_buffer_peek(record->bytes + first, record->loan + first, length) ||
+				  sender->may_read_late || sender->socket->state == SIM_SOCKET_DEAD,
+			  "a loan outlasts its buffer");
+	}
 	if (!path->placed) {
 		path->placed = true;
 		path->sink = path->path.events->place(&path->path, &record->piece);
@@ -487,10 +509,12 @@ static void add_link(struct rs_hub *hub, struct sim_host *host, uint16_t port, b
 		.send_parts = path_send_parts,
 		.send_piece = path_send_piece,
 		.release = path_release,
+		.recall = path_recall,
 		.health = path_health,
 		.close = path_close,
 	};
 	link->link.ops = &link->ops;
+	link->link.loan_size = rdma ? 0 : sim_setup.loan_size;
 	link->host = host;
 	link->input.run = poll_input;
 	link->output.run = poll_output;

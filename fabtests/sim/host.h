@@ -35,10 +35,11 @@ struct sim_setup {
 	bool has_bridge;  /* for containers, with the same address on every host */
 	bool has_rdma;	  /* a second link, which is the better one, on every cable */
 	bool parks;	  /* processes are so short of descriptors that they park what they can */
+	bool uncounted;	  /* sends have no counter, which lets their copies wait */
 	bool hides_speed; /* devices do not say how fast they are */
 	size_t segment_size;  /* of TCP */
 	size_t socket_buffer; /* each way, in each kernel */
-	uint32_t eager_size, piece_size, push_size;
+	uint32_t eager_size, piece_size, push_size, loan_size;
 	bool strange_versions;	/* each end hears the other offer only a later wire version */
 	uint64_t reaction_time; /* the longest that a process takes to notice something */
 	struct rs_settings settings;

@@ -123,6 +123,7 @@ void sim_party_read_queue(struct sim_party *party)
 	while (rs_completions_count(&party->completions)) {
 		struct rs_completion completion = *rs_completions_first(&party->completions);
 
+		rs_arrears_settle(&party->host->site.arrears);
 		rs_completions_pop(&party->completions);
 		party->events->completed(party, &completion);
 		if (completion.failure)
@@ -155,6 +156,7 @@ static void take_turn(struct sim_duty *duty)
 void sim_party_close(struct sim_party *party)
 {
 	sim_trace("host %zu closes an endpoint", party->host->index);
+	rs_arrears_settle(&party->host->site.arrears);
 	rs_endpoint_close(&party->endpoint);
 	party->state = SIM_PARTY_CLOSING;
 	sim_check(!party->sends.users, "a closed endpoint still uses its counter");
@@ -201,7 +203,7 @@ static void make_endpoint(struct sim_party *party, enum rs_hub_kind kind)
 	rs_counter_init(&party->sends, &host->site.agenda);
 	party->sender = (struct rs_sender){ .endpoint = &party->endpoint,
 					    .completions = &party->completions,
-					    .sends = &party->sends };
+					    .sends = sim_setup.uncounted ? NULL : &party->sends };
 	party->endpoint.receivers->completions = &party->completions;
 	party->endpoint.receivers->directed = kind != RS_HUB_CONNECTED;
 	if (kind != RS_HUB_CONNECTED)

@@ -24,11 +24,13 @@ void sim_script_choose_setup(void)
 	sim_setup.has_bridge = sim_chance(20);
 	sim_setup.has_rdma = sim_chance(30);
 	sim_setup.parks = sim_chance(20);
+	sim_setup.uncounted = sim_chance(40);
 	sim_setup.hides_speed = sim_chance(30);
 	sim_setup.segment_size = sim_pick(segments);
 	sim_setup.socket_buffer = sim_scaled(4, 64) * SIM_KIB;
 	sim_setup.eager_size = sim_scaled(2, 8) * SIM_KIB;
 	sim_setup.piece_size = sim_scaled(2, 8) * SIM_KIB;
+	sim_setup.loan_size = sim_chance(70) ? sim_scaled(1, 16) * SIM_KIB : 0;
 	sim_setup.push_size = sim_chance(80) ? sim_scaled(2, 64) * SIM_KIB : 0;
 	sim_setup.reaction_time = sim_scaled(2, 1000) * RS_MICROSECOND;
 	settings->peer_timeout = sim_between(12, 20) * RS_SECOND;
@@ -274,7 +276,7 @@ static void plan_trigger(struct sim_operation *operation)
 {
 	uint64_t sends = 0;
 
-	if (operation->request.flags & FI_INJECT || operation->follows ||
+	if (sim_setup.uncounted || operation->request.flags & FI_INJECT || operation->follows ||
 	    operation->request.kind == RS_REQUEST_WRITE)
 		return;
 	for (const struct sim_operation *other = sim_script.operations; other < operation; other++)

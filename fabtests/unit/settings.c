@@ -104,6 +104,7 @@ static void defaults_hold_when_nothing_is_set(void **state)
 	assert_int_equal(settings.unexpected_headers, 64 << 20);
 	assert_false(settings.auth_key.set || settings.report);
 	assert_int_equal(settings.shm_copy, RS_SHM_COPY_AUTO);
+	assert_true(settings.tcp_lend);
 }
 
 static void empty_value_means_the_default(void **state)

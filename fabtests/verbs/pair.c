@@ -406,8 +406,9 @@ bool push(struct move *move, size_t size)
 	struct end *end = move->from;
 
 	while (move->sent < move->length && end->path) {
-		struct rs_piece piece = { move->id, move->sent,
-					  rs_min(size, move->length - move->sent) };
+		struct rs_piece piece = { .sink = move->id,
+					  .offset = move->sent,
+					  .length = rs_min(size, move->length - move->sent) };
 
 		end->refused = !end->path->ops->send_piece(end->path, &piece, &move->source);
 		if (end->refused)

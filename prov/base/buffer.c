@@ -11,8 +11,7 @@
 
 void rs_copy_long(char *to, const char *from, size_t length)
 {
-	bool in_steps = length < LONG_COPY ||
-			((uintptr_t)to - (uintptr_t)from - 1) % 4096 < RS_SLOW_DISTANCE - 1;
+	bool in_steps = length < LONG_COPY || rs_is_slow_distance((uintptr_t)to, (uintptr_t)from);
 	size_t step = in_steps ? RS_COPY_STEP : length;
 
 	/* Or the compiler would know the most that each call copies, and use the instruction. */

@@ -14,6 +14,7 @@ struct rs_buffer {
 	const struct iovec *iov;
 	size_t count;
 	bool in_order; /* whoever sees a byte that was written to it sees all before that one */
+	bool lendable; /* if its transfer fails, it does not matter which bytes have arrived */
 };
 
 #define RS_SHORT_COPY 32
@@ -22,6 +23,11 @@ struct rs_buffer {
  * within a page, the target lies ahead of the source by less than this.
  */
 #define RS_SLOW_DISTANCE 32
+
+static inline bool rs_is_slow_distance(uintptr_t to, uintptr_t from)
+{
+	return (to - from - 1) % 4096 < RS_SLOW_DISTANCE - 1;
+}
 
 /* Two stretches of @step bytes, which may overlap, cover the @length. */
 RS_INLINE void rs_copy_ends(char *to, const char *from, size_t length, size_t step)

@@ -52,6 +52,7 @@ struct rs_settings {
 	struct rs_auth_key auth_key;
 	bool report;
 	enum rs_shm_copy shm_copy;
+	bool tcp_lend;
 	struct rs_pins paths;
 	struct rs_interface_filter prefer, standby; /* with no rule, neither marks anything */
 	unsigned int streams;

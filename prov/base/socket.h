@@ -17,6 +17,8 @@ void rs_socket_shield_standard(void);
 /* Both return a nonblocking descriptor above the standard three, or a negative errno. */
 int rs_socket_open(int family, int type);
 int rs_socket_accept(int listener);
+/* Two such descriptors. Returns 0 or a negative errno. */
+int rs_socket_open_pipe(int ends[2]);
 
 void rs_socket_close(int fd);
 

@@ -157,7 +157,8 @@ bool rs_channel_listens_at(const struct rs_channel *channel, const struct rs_ip 
 
 void *rs_channel_reserve_kept(struct rs_channel *channel, size_t length, bool must);
 void rs_channel_commit_kept(struct rs_channel *channel, enum rs_urgency urgency);
-void rs_channel_commit_long_kept(struct rs_channel *channel, const void *payload, size_t length);
+void rs_channel_commit_long_kept(struct rs_channel *channel, const void *payload, size_t length,
+				 bool stays);
 
 /*
  * Room for a frame of @length bytes, to be filled in and committed before any other call. NULL
@@ -191,12 +192,15 @@ RS_INLINE void rs_channel_commit(struct rs_channel *channel, size_t length, enum
 		rs_channel_commit_kept(channel, urgency);
 }
 
-/* Puts @payload in the rest of @frame, behind @head_length bytes, and commits it to go now. */
+/*
+ * Puts @payload in the rest of @frame, behind @head_length bytes, and commits it to go now. It
+ * @stays if it is unchanged until the site's arrears are next settled.
+ */
 RS_INLINE void rs_channel_commit_with(struct rs_channel *channel, void *frame, size_t head_length,
-				      const void *payload, size_t length)
+				      const void *payload, size_t length, bool stays)
 {
 	if (rs_unlikely(length > RS_COPY_STEP) && !channel->in_place) {
-		rs_channel_commit_long_kept(channel, payload, length);
+		rs_channel_commit_long_kept(channel, payload, length, stays);
 		return;
 	}
 	rs_path_fill(channel->in_place, (char *)frame + head_length, payload, length);

@@ -50,6 +50,7 @@ static void finish_ending(struct rs_task *task)
 	rs_stripe_stop(channel);
 	rs_rail_free_all(channel);
 	rs_replay_release(&channel->replay, channel->replay.count);
+	rs_arrears_settle(&channel->hub->site->arrears);
 	rs_list_remove(&channel->node);
 	channel->hub->channel_count--;
 	/* The event may read these two, and may free the channel. */

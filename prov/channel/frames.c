@@ -10,7 +10,7 @@
 #include "channel/watch.h"
 
 /* An acknowledgement travels alone once so much waits for it. */
-#define OWED_LIMIT (RS_REPLAY_LIMIT / 4)
+#define OWED_LIMIT (RS_REPLAY_LIMIT / 8)
 
 static bool has_room(const struct rs_channel *channel)
 {
@@ -101,20 +101,26 @@ void rs_channel_transmit(struct rs_channel *channel, enum rs_urgency urgency)
 	rs_watch_quicken(channel);
 }
 
-/* The copy that is kept for a replay is made while the frame is on its way. */
-void rs_channel_commit_long_kept(struct rs_channel *channel, const void *payload, size_t length)
+/* The copy that is kept for a replay is made once the frame is on its way, if at all. */
+void rs_channel_commit_long_kept(struct rs_channel *channel, const void *payload, size_t length,
+				 bool stays)
 {
 	struct rs_path *path = channel->primary ? channel->primary->path : NULL;
 	struct rs_kept_frame *kept = channel->reserved;
 	size_t head_length = kept->length - length;
+	const struct rs_due_copy copy = { channel, channel->sent++, length,
+					  kept->frame + head_length, payload };
 
 	kept->envelope.acknowledged = channel->received;
 	if (path && path->ops->send_parts && channel->replay.unsent_count == 1 &&
 	    path->ops->send_parts(path, &kept->envelope, sizeof(kept->envelope) + head_length,
 				  payload, length))
 		note_sent(channel, kept);
-	rs_copy(kept->frame + head_length, payload, length);
-	channel->sent++;
+	/* Nobody acknowledges a lone frame so soon. */
+	if (stays && channel->replay.count > 1 && !channel->replay.unsent_count)
+		rs_arrears_add(&channel->hub->site->arrears, &copy);
+	else
+		rs_copy(copy.to, payload, length);
 	rs_channel_commit_kept(channel, RS_SEND_NOW);
 }
 

@@ -78,6 +78,7 @@ static bool is_better(const struct rs_lane *lane, const struct rs_lane *other)
 static void rewind_frames(struct rs_channel *channel)
 {
 	channel->counts.replayed += channel->replay.count - channel->replay.unsent_count;
+	rs_arrears_settle(&channel->hub->site->arrears);
 	rs_replay_rewind(&channel->replay);
 	rs_channel_transmit(channel, RS_SEND_SOON);
 }
@@ -102,7 +103,7 @@ static void free_lane(struct rs_lane *lane, bool gently)
 {
 	struct rs_channel *channel = lane->channel;
 
-	lane->path->ops->close(lane->path, gently);
+	lane->path->ops->close(lane->path, gently && !rs_stripe_has_loans(lane, NULL));
 	rs_stripe_orphan(lane);
 	if (lane->rail) {
 		lane->rail->lane = NULL;

@@ -6,6 +6,7 @@
 #include "base/pool.h"
 #include "base/settings.h"
 #include "base/stock.h"
+#include "channel/arrears.h"
 #include "device/registry.h"
 
 /* An interface's last failure, as the user was told of it. */
@@ -35,6 +36,7 @@ enum rs_crowding {
 
 struct rs_site {
 	struct rs_agenda agenda;
+	struct rs_arrears arrears;
 	struct rs_list hubs;
 	const struct rs_local *locals; /* best first */
 	size_t local_count;

@@ -2,7 +2,6 @@
 #include "channel/stripe.h"
 
 #include "channel/rail.h"
-#include "channel/transfer.h"
 #include "channel/watch.h"
 
 /* A lane holds so much work at most, which bounds what a lane that turns slow can hold up. */
@@ -148,6 +147,28 @@ static struct rs_lane *choose(struct rs_transfer *source, uint64_t *size)
 										     : NULL;
 }
 
+/* Among other transfers, the wait for a receipt costs nothing. */
+bool rs_stripe_would_lend(const struct rs_transfer *source, const struct rs_path *path)
+{
+	uint32_t least =
+		source->channel->sources > 1 ? path->ops->eager_size : path->link->loan_size;
+
+	return path->link->loan_size && source->buffer.lendable && source->length > least;
+}
+
+/* The last byte may have gone before a piece is sent again, or with the pieces that are pushed. */
+static struct rs_piece cut(const struct rs_transfer *source, const struct rs_path *path,
+			   uint64_t offset, uint64_t size)
+{
+	struct rs_piece piece = { .sink = source->remote, .offset = offset, .length = size };
+
+	if (offset != source->moved || !source->pulled)
+		return piece;
+	piece.lent = size > 1 && rs_stripe_would_lend(source, path);
+	piece.length -= (piece.lent || source->loans) && offset + size == source->wanted;
+	return piece;
+}
+
 /* Returns how many of @length bytes at @offset went, or 0 if none can go now. */
 static uint64_t send_some(struct rs_transfer *source, uint64_t offset, uint64_t length)
 {
@@ -169,7 +190,7 @@ static uint64_t send_some(struct rs_transfer *source, uint64_t offset, uint64_t 
 			rs_watch_quicken(channel);
 			return 0;
 		}
-		piece = (struct rs_piece){ source->remote, offset, size };
+		piece = cut(source, lane->path, offset, size);
 		lane->full = !lane->path->ops->send_piece(lane->path, &piece, &source->buffer);
 	} while (lane->full);
 
@@ -182,11 +203,41 @@ static uint64_t send_some(struct rs_transfer *source, uint64_t offset, uint64_t 
 			.sent_at = channel->lane_count > 1 ? exact_time(channel) : 0,
 		};
 		rs_list_append(&lane->flights, &flight->node);
+		source->loans += piece.lent;
 		lane->in_flight += piece.length;
 		lane->rail->sent += piece.length;
 		rs_watch_quicken(channel);
 	}
 	return piece.length;
+}
+
+/* Its bytes have landed, or never will. */
+static void end_loan(struct rs_channel *channel, const struct flight *flight)
+{
+	struct rs_transfer *source =
+		flight->piece.lent ? rs_transfer_find(channel, flight->source) : NULL;
+
+	if (!source || --source->loans || rs_list_linked(&source->queue))
+		return;
+	rs_list_prepend(&channel->outflow, &source->queue);
+	channel->outflow_bytes += source->wanted - source->moved;
+}
+
+bool rs_stripe_has_loans(const struct rs_lane *lane, const struct rs_transfer *source)
+{
+	rs_list_for_each(flight, &lane->flights, struct flight, node) {
+		if (flight->piece.lent && (!source || flight->source == source->id))
+			return true;
+	}
+	return false;
+}
+
+void rs_stripe_recall(const struct rs_transfer *source)
+{
+	rs_list_for_each(lane, &source->channel->lanes, struct rs_lane, node) {
+		if (rs_stripe_has_loans(lane, source))
+			lane->path->ops->recall(lane->path);
+	}
 }
 
 static void free_flight(struct flight *flight)
@@ -230,7 +281,8 @@ void rs_stripe_pump(struct rs_channel *channel)
 			return;
 		source->moved += sent;
 		channel->outflow_bytes -= sent;
-		if (source->moved == source->wanted) {
+		if (source->moved + !!source->loans == source->wanted) {
+			channel->outflow_bytes -= source->wanted - source->moved;
 			rs_list_remove(&source->queue);
 		} else if (source->moved / TURN_BYTES != before / TURN_BYTES) {
 			rs_list_unlink(&source->queue);
@@ -253,7 +305,8 @@ void rs_stripe_landed(struct rs_path *path, const struct rs_piece *piece)
 			rs_lane_pulse(lane, 0);
 		rs_watch_quicken(channel);
 	}
-	rs_transfer_landed(channel, piece);
+	if (rs_transfer_landed(channel, piece) && lane->landed != lane->landed_told)
+		rs_lane_pulse(lane, 0);
 }
 
 /* Only time in which the lane had work counts, and older measurements fade. */
@@ -286,6 +339,7 @@ void rs_stripe_receipt(struct rs_lane *lane, uint32_t landed)
 		if (!has_landed(flight, landed))
 			break;
 		bytes += flight->piece.length;
+		end_loan(lane->channel, flight);
 		free_flight(flight);
 	}
 	lane->in_flight -= bytes;
@@ -307,6 +361,7 @@ void rs_stripe_fenced(struct rs_channel *channel, uint32_t epoch, uint32_t lande
 	rs_list_for_each_safe(flight, &channel->orphans, struct flight, node) {
 		if (flight->epoch != epoch)
 			continue;
+		end_loan(channel, flight);
 		if (has_landed(flight, landed)) {
 			free_flight(flight);
 		} else {

@@ -29,6 +29,7 @@ static void start(struct rs_transfer *transfer, struct rs_channel *channel,
 	transfer->remote = 0;
 	transfer->wanted = 0;
 	transfer->moved = 0;
+	transfer->loans = 0;
 	transfer->pulled = false;
 	transfer->awaited = false;
 	transfer->deciding = false;
@@ -62,11 +63,15 @@ void rs_transfer_ask(struct rs_transfer *transfer, struct rs_channel *channel)
 }
 
 /* Behind another source the path is busy anyway, and with several paths a push would upset them. */
-static uint32_t push_size(const struct rs_channel *channel)
+static uint32_t push_size(const struct rs_transfer *source)
 {
+	const struct rs_channel *channel = source->channel;
 	const struct rs_path *path = rs_stripe_only_carrier(channel);
 
-	return path && !channel->sources && !channel->push_ban ? path->ops->push_size : 0;
+	if (!path || channel->sources || channel->push_ban)
+		return 0;
+	/* What is pushed is copied. */
+	return path->ops->push_size / (rs_stripe_would_lend(source, path) ? 4 : 1);
 }
 
 void rs_transfer_offer(struct rs_transfer *transfer, struct rs_channel *channel,
@@ -81,7 +86,7 @@ void rs_transfer_offer(struct rs_transfer *transfer, struct rs_channel *channel,
 	transfer->direct = offer->exposure.words[0];
 	/* A smaller one is offered only because the peer is behind with its receives. */
 	if (!transfer->direct && transfer->length > channel->eager_size)
-		transfer->wanted = offer->pushed = rs_min(transfer->length, push_size(channel));
+		transfer->wanted = offer->pushed = rs_min(transfer->length, push_size(transfer));
 	channel->sources++;
 }
 
@@ -246,6 +251,8 @@ static void stop(struct rs_transfer *transfer, bool revoke)
 	if (transfer->role == RS_TRANSFER_SOURCE) {
 		want(transfer, transfer->remote, 0);
 		channel->sources--;
+		if (transfer->loans)
+			rs_stripe_recall(transfer);
 	}
 	rs_list_unlink(&transfer->queue);
 	if (channel->primary && channel->primary->path->ops->lossless)
@@ -372,15 +379,17 @@ const struct rs_buffer *rs_transfer_place(struct rs_path *path, const struct rs_
 }
 
 /* The fence sees to it that each byte lands once, so counting them is enough. */
-void rs_transfer_landed(struct rs_channel *channel, const struct rs_piece *piece)
+bool rs_transfer_landed(struct rs_channel *channel, const struct rs_piece *piece)
 {
 	struct rs_transfer *sink = find_pulling(channel, piece->sink);
 
 	if (!sink)
-		return;
+		return false;
 	sink->moved += piece->length;
-	if (sink->moved >= sink->length)
-		finish_sink(sink);
+	if (sink->moved < sink->length)
+		return sink->moved == sink->length - 1;
+	finish_sink(sink);
+	return false;
 }
 
 const struct rs_buffer *rs_transfer_source(struct rs_path *path, uint64_t id, uint64_t length)

@@ -36,9 +36,10 @@ struct rs_transfer {
 	struct rs_list node;
 	struct rs_list queue; /* in the channel's outflow, or among its undecided */
 	struct rs_exposure exposure;
-	bool pulled;   /* a source: the peer is known to have its offer */
-	bool awaited;  /* a sink: its pull is to say so */
-	bool deciding; /* it counts among the channel's */
+	uint32_t loans; /* of a source: its pieces that are lent, and not known to have landed */
+	bool pulled;	/* a source: the peer is known to have its offer */
+	bool awaited;	/* a sink: its pull is to say so */
+	bool deciding;	/* it counts among the channel's */
 	bool direct;
 	uint64_t started_at;
 };
@@ -81,7 +82,8 @@ void rs_transfer_finish(struct rs_transfer *transfer, enum fi_ripstop_cause caus
 void rs_transfer_on_answer(struct rs_channel *channel, struct rs_reader *reader);
 void rs_transfer_on_pull(struct rs_channel *channel, struct rs_reader *reader);
 const struct rs_buffer *rs_transfer_place(struct rs_path *path, const struct rs_piece *piece);
-void rs_transfer_landed(struct rs_channel *channel, const struct rs_piece *piece);
+/* Returns whether its sink now lacks just one byte. If not, the channel may have ended. */
+bool rs_transfer_landed(struct rs_channel *channel, const struct rs_piece *piece);
 const struct rs_buffer *rs_transfer_source(struct rs_path *path, uint64_t id, uint64_t length);
 void rs_transfer_fetched(struct rs_path *path, uint64_t sink, bool whole);
 

@@ -166,6 +166,7 @@ void rs_engine_close(struct rs_engine *engine)
 void rs_engine_lock(struct rs_engine *engine)
 {
 	rs_lock_acquire(&engine->lock);
+	rs_arrears_settle(&engine->site.arrears);
 	engine->site.agenda.now = rs_clock_now();
 }
 
@@ -205,7 +206,7 @@ bool rs_engine_look_around(struct rs_engine *engine)
 	return ready;
 }
 
-void rs_engine_consider_looking(struct rs_engine *engine, bool active)
+void rs_engine_finish_poll(struct rs_engine *engine, bool active)
 {
 	unsigned int period = engine->poller.data_watches ? POLLS_PER_DATA_LOOK : RS_POLLS_PER_LOOK;
 
@@ -214,6 +215,7 @@ void rs_engine_consider_looking(struct rs_engine *engine, bool active)
 	if (atomic_load_explicit(&engine->due, memory_order_relaxed) ||
 	    !(engine->rounds & (period - 1)))
 		rs_engine_look_around(engine);
+	rs_arrears_settle(&engine->site.arrears);
 }
 
 void rs_engine_hand_over(struct rs_engine *engine)

@@ -75,8 +75,8 @@ RS_INLINE void rs_engine_note_post(struct rs_engine *engine, size_t length)
 /* Under the lock: runs the descriptors and the timers. Returns whether a descriptor was ready. */
 bool rs_engine_look_around(struct rs_engine *engine);
 
-/* Looks around if it is time to, after a poll that was @active or not. */
-void rs_engine_consider_looking(struct rs_engine *engine, bool active);
+/* After a poll that was @active or not: looks around if it is time to, and settles the arrears. */
+void rs_engine_finish_poll(struct rs_engine *engine, bool active);
 
 RS_INLINE void rs_engine_count_poll(struct rs_engine *engine)
 {
@@ -94,8 +94,9 @@ RS_INLINE void rs_engine_progress(struct rs_engine *engine)
 	engine->shortcuts = 0;
 	engine->rounds++;
 	if (rs_unlikely(atomic_load_explicit(&engine->due, memory_order_relaxed) ||
-			!(engine->rounds % RS_POLLS_PER_LOOK) || engine->poller.data_watches))
-		rs_engine_consider_looking(engine, active);
+			!(engine->rounds % RS_POLLS_PER_LOOK) || engine->poller.data_watches ||
+			engine->site.arrears.count))
+		rs_engine_finish_poll(engine, active);
 	rs_engine_settle(engine);
 }
 

@@ -105,6 +105,7 @@ static int open_tcp(struct rs_engine *engine, struct rs_hub *hub, const struct r
 		.ports = listen->port ? (struct rs_port_range){ listen->port, listen->port }
 				      : settings->ports,
 		.traffic_class = dscp_of(listen->tclass, settings) << 2,
+		.lends = settings->tcp_lend,
 	};
 	struct rs_link *link;
 	int error = rs_tcp_open(&engine->poller, &engine->site.agenda, &attr, &link, &hub->port);

@@ -37,6 +37,7 @@ struct rs_piece {
 	uint64_t sink;
 	uint64_t offset;
 	uint32_t length;
+	bool lent; /* the sender's link may go on reading it until it has landed, or is recalled */
 };
 
 /* What a link needs to fetch a peer's buffer directly. All zero: it cannot be fetched so. */
@@ -66,6 +67,7 @@ struct rs_link_attr {
 	struct rs_ip ip;	    /* to listen on; unspecified for every address */
 	struct rs_port_range ports; /* to choose from */
 	uint8_t traffic_class;	    /* the IP header's byte */
+	bool lends;
 };
 
 /* Whom to call. A link that spans hosts goes by the addresses, any other by the identity. */
@@ -189,6 +191,12 @@ struct rs_link_ops {
 	 */
 	void (*release)(struct rs_path *path, const struct rs_buffer *buffer, bool revoke);
 	/*
+	 * Breaks the path, so that no more of what it was lent leaves this host. What has left may
+	 * still be read from the buffer, on its way or by a peer under the same kernel. Needed of a
+	 * link that has a loan size.
+	 */
+	void (*recall)(struct rs_path *path);
+	/*
 	 * Direct transfers, which need no work of the buffer's owner. Optional. The fetch returns
 	 * false if it cannot be done so; otherwise the fetched event follows.
 	 */
@@ -219,6 +227,8 @@ struct rs_link_ops {
 
 struct rs_link {
 	const struct rs_link_ops *ops;
+	/* A lone transfer of more than this is best lent, at the price of a round trip; or 0. */
+	uint32_t loan_size;
 	/* Set by its owner. A call came in: the handler sets the path's events, or closes it. */
 	void (*called)(struct rs_link *link, struct rs_path *path);
 	void *owner;

@@ -32,8 +32,9 @@ struct long_access {
 
 static struct rs_buffer buffer_of(const struct access *access)
 {
-	return (struct rs_buffer){ access->iov, access->iov_count,
-				   access->frame.head.flags & RS_WIRE_IN_ORDER };
+	return (struct rs_buffer){ .iov = access->iov,
+				   .count = access->iov_count,
+				   .in_order = access->frame.head.flags & RS_WIRE_IN_ORDER };
 }
 
 static enum fi_ripstop_cause check_range(struct access *access, const struct rs_wire_range *range,

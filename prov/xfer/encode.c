@@ -21,6 +21,8 @@ static void aim_transfer(struct rs_operation *operation, const struct rs_vector 
 	transfer->buffer = rs_vector_buffer(vector);
 	transfer->length = vector->length;
 	transfer->buffer.in_order = operation->sender->order & FI_ORDER_DATA;
+	transfer->buffer.lendable = operation->request.kind <= RS_REQUEST_TAGGED &&
+				    vector->count == 1 && !transfer->buffer.in_order;
 }
 
 static void put_offer(char *to, struct rs_operation *operation)

@@ -98,7 +98,8 @@ RS_INLINE bool rs_sender_try_send(struct rs_sender *sender, const void *buffer, 
 	*message = (struct rs_wire_message){ rs_message_head(flags), tag, data };
 	message->head.flags |= rs_sender_wire_flags(sender);
 	message->head.context = rs_context_index(sender->endpoint, address);
-	rs_channel_commit_with(&peer->channel, message, sizeof(*message), buffer, length);
+	rs_channel_commit_with(&peer->channel, message, sizeof(*message), buffer, length,
+			       completions && !(flags & FI_INJECT) && !sender->sends);
 
 	rs_sender_count(sender, peer, length);
 	if (completions)

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -79,6 +80,18 @@ struct rs_stock rs_process_stock(void)
 		.descriptors = count_descriptors(),
 		.shared_mappings = count_shared_mappings(),
 	};
+}
+
+static bool is_pipe(int descriptor)
+{
+	struct stat status;
+
+	return !fstat(descriptor, &status) && S_ISFIFO(status.st_mode);
+}
+
+size_t rs_process_count_pipes(void)
+{
+	return count_entries("/proc/self/fd", is_pipe);
 }
 
 static void *tell_id(void *id)

@@ -13,6 +13,8 @@ struct rs_stock {
 
 struct rs_stock rs_process_stock(void);
 
+size_t rs_process_count_pipes(void);
+
 /* Remembers the stock, for rs_process_expect_nothing_left() to compare with. */
 void rs_process_take_stock(void);
 void rs_process_expect_nothing_left(void);

@@ -49,7 +49,9 @@ static RS_NOINLINE void take_other(struct rs_shm_pair *pair, uint64_t word)
 	}
 	head = (const void *)record.bytes;
 	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes no frame for no ring */
-	piece = (struct rs_piece){ head->sink, head->offset, record.length - sizeof(*head) };
+	piece = (struct rs_piece){ .sink = head->sink,
+				   .offset = head->offset,
+				   .length = record.length - sizeof(*head) };
 	buffer = path->events->place(path, &piece);
 	if (pair->closed)
 		return;

@@ -182,7 +182,9 @@ void rs_shm_trail(struct rs_path *path, uint64_t sink, const struct rs_buffer *b
 	size_t step = trail_step(length);
 
 	for (size_t offset = 0; offset < length; offset += step) {
-		const struct rs_piece piece = { sink, offset, rs_min(step, length - offset) };
+		const struct rs_piece piece = { .sink = sink,
+						.offset = offset,
+						.length = rs_min(step, length - offset) };
 
 		fill_piece(pair, rs_ring_try_reserve(&pair->rings.writer, 0), &piece, buffer);
 	}

@@ -20,6 +20,14 @@ static void advance_piece(struct rs_tcp_stream *stream, size_t length)
 	stream->path.events->landed(&stream->path, &stream->piece);
 }
 
+/* The kernel stores in no particular order. And under one kernel, it copies from lent pages. */
+static bool needs_staging(const struct rs_buffer *buffer, const struct rs_tcp_piece_head *head)
+{
+	return buffer->in_order ||
+	       (head->origin && rs_is_slow_distance((uintptr_t)buffer->iov->iov_base + head->offset,
+						    head->origin - 1));
+}
+
 /* Returns how many bytes it used, which is 0 if it needs more; or a negative errno. */
 static ssize_t deliver_one(struct rs_tcp_stream *stream, const char *bytes, size_t available)
 {
@@ -53,9 +61,13 @@ static ssize_t deliver_one(struct rs_tcp_stream *stream, const char *bytes, size
 		return 0;
 	memcpy(&head, bytes, sizeof(head));
 	stream->wary = WARY_READ;
-	stream->piece = (struct rs_piece){ head.sink, head.offset, head.word & ~RS_TCP_PIECE };
-	*landing = (struct rs_tcp_progress){ path->events->place(path, &stream->piece), head.offset,
-					     stream->piece.length };
+	stream->piece = (struct rs_piece){ .sink = head.sink,
+					   .offset = head.offset,
+					   .length = head.word & ~RS_TCP_PIECE };
+	*landing = (struct rs_tcp_progress){ .buffer = path->events->place(path, &stream->piece),
+					     .offset = head.offset,
+					     .left = stream->piece.length };
+	landing->staged = landing->buffer && needs_staging(landing->buffer, &head);
 	return sizeof(head);
 }
 
@@ -140,11 +152,9 @@ static bool make_room(struct rs_tcp_stream *stream)
 static int read_once(struct rs_tcp_stream *stream, bool *came)
 {
 	struct rs_tcp_progress *landing = &stream->landing;
-	/* The kernel stores in no particular order. */
-	size_t direct =
-		landing->buffer && !landing->buffer->in_order && stream->state == RS_TCP_OPEN
-			? landing->left
-			: 0;
+	size_t direct = landing->buffer && !landing->staged && stream->state == RS_TCP_OPEN
+				? landing->left
+				: 0;
 	struct rs_spool *in = &stream->in;
 	size_t room = direct ? LOOK_AHEAD : size_of_input(stream) - in->end;
 	ssize_t length;

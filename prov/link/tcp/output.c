@@ -27,29 +27,36 @@ void rs_tcp_drop_output(struct rs_tcp_stream *stream)
 	stream->blocked = false;
 }
 
-/* Returns how many bytes the socket took. If not all, the stream is blocked or has failed. */
+/* Returns how many bytes the socket took. If not all, the stream is now blocked or has failed. */
+static size_t note_write(struct rs_tcp_stream *stream, size_t written, int error, bool more)
+{
+	if (written)
+		stream->corked = more;
+	if (error && error != EAGAIN && error != EINTR) {
+		rs_tcp_fail(stream, error);
+		return 0;
+	}
+	if (stream->blocked != !!error) {
+		stream->blocked = error;
+		rs_tcp_rewatch(stream);
+	}
+	return stream->error ? 0 : written;
+}
+
 static size_t write_some(struct rs_tcp_stream *stream, struct iovec *iov, size_t count, bool more)
 {
 	struct msghdr message = { .msg_iov = iov, .msg_iovlen = count };
 	size_t length = 0;
 	ssize_t written;
-	bool was_blocked = stream->blocked;
 	int flags = MSG_NOSIGNAL | (more ? MSG_MORE : 0);
 
 	for (size_t i = 0; i < count; i++)
 		length += iov[i].iov_len;
 	written = count == 1 ? send(stream->watch.fd, iov->iov_base, length, flags)
 			     : sendmsg(stream->watch.fd, &message, flags);
-	if (written > 0)
-		stream->corked = more;
-	if (written < 0 && errno != EAGAIN && errno != EINTR) {
-		rs_tcp_fail(stream, errno);
-		return 0;
-	}
-	stream->blocked = written != (ssize_t)length;
-	if (stream->blocked != was_blocked)
-		rs_tcp_rewatch(stream);
-	return written < 0 ? 0 : (size_t)written;
+	if (written < 0)
+		return note_write(stream, 0, errno, more);
+	return note_write(stream, written, (size_t)written < length ? EAGAIN : 0, more);
 }
 
 static size_t add_stretch(struct iovec *iov, size_t count, const char *bytes, size_t length)
@@ -59,7 +66,8 @@ static size_t add_stretch(struct iovec *iov, size_t count, const char *bytes, si
 	return count;
 }
 
-void rs_tcp_flush(struct rs_tcp_stream *stream)
+/* Writes all that it can, up to a piece that is lent. */
+static void flush_copies(struct rs_tcp_stream *stream)
 {
 	struct rs_tcp_progress *piece = &stream->leaving;
 	struct rs_spool *out = &stream->out;
@@ -68,15 +76,13 @@ void rs_tcp_flush(struct rs_tcp_stream *stream)
 	size_t ahead = piece->left ? stream->ahead : queued;
 	size_t count = 0, written, of_piece;
 
-	if (!rs_tcp_has_output(stream))
-		return;
 	if (ahead)
 		count = add_stretch(iov, count, out->block + out->start, ahead);
-	if (piece->left)
+	if (piece->left && !piece->lent)
 		count += rs_buffer_slice(piece->buffer, piece->offset, piece->left, iov + count);
-	if (queued > ahead)
+	if (queued > ahead && !piece->lent)
 		count = add_stretch(iov, count, out->block + out->start + ahead, queued - ahead);
-	written = write_some(stream, iov, count, false);
+	written = count ? write_some(stream, iov, count, piece->lent) : 0;
 	if (!written)
 		return;
 
@@ -89,6 +95,36 @@ void rs_tcp_flush(struct rs_tcp_stream *stream)
 		end_piece(stream);
 	if (out->start == out->end)
 		rs_spool_drop(out, &stream->tcp->blocks);
+}
+
+static void flush_loan(struct rs_tcp_stream *stream)
+{
+	struct rs_tcp_progress *piece = &stream->leaving;
+	struct iovec rest = { (char *)piece->buffer->iov->iov_base + piece->offset, piece->left };
+	bool more = stream->out.block;
+	int error;
+	size_t sent = rs_lender_send(&stream->tcp->lender, stream->watch.fd, rest, more, &error);
+
+	if (stream->tcp->lender.state == RS_LENDER_UNABLE)
+		stream->tcp->link.loan_size = 0;
+	piece->lent = sent < piece->left && error != ENOTSUP;
+	piece->offset += sent;
+	piece->left -= sent;
+	note_write(stream, sent, piece->lent ? error : 0, more);
+	if (!piece->left)
+		end_piece(stream);
+}
+
+void rs_tcp_flush(struct rs_tcp_stream *stream)
+{
+	if (rs_unlikely(stream->leaving.lent)) {
+		flush_copies(stream);
+		if (stream->leaving.lent && !stream->ahead)
+			flush_loan(stream);
+		if (stream->leaving.lent)
+			return;
+	}
+	flush_copies(stream);
 }
 
 /* Setting the option again sends what the kernel has held back. */
@@ -225,9 +261,14 @@ bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		stream->refused = true;
 		return false;
 	}
+	if (piece->lent)
+		head.origin = ((uintptr_t)buffer->iov->iov_base + piece->offset) % 4096 + 1;
 	rs_spool_append(&stream->out, &head, sizeof(head));
 	stream->ahead = stream->out.end - stream->out.start;
-	stream->leaving = (struct rs_tcp_progress){ buffer, piece->offset, piece->length };
+	stream->leaving = (struct rs_tcp_progress){ .buffer = buffer,
+						    .offset = piece->offset,
+						    .left = piece->length,
+						    .lent = piece->lent };
 	stream->piece_bytes += piece->length;
 	revisit_at_next_poll(stream);
 	rs_tcp_flush(stream);
@@ -250,4 +291,5 @@ void rs_tcp_spill(struct rs_tcp_stream *stream)
 	stream->spill_buffer = (struct rs_buffer){ .iov = &stream->spill, .count = 1 };
 	piece->buffer = &stream->spill_buffer;
 	piece->offset = 0;
+	piece->lent = false;
 }

@@ -74,6 +74,16 @@ void rs_tcp_fail(struct rs_tcp_stream *stream, int error)
 	shutdown(stream->watch.fd, SHUT_RD);
 }
 
+void rs_tcp_recall(struct rs_path *path)
+{
+	static const struct sockaddr nobody = { .sa_family = AF_UNSPEC };
+	struct rs_tcp_stream *stream = rs_tcp_stream_of(path);
+
+	/* This resets the connection, and empties its queues. */
+	(void)connect(stream->watch.fd, &nobody, sizeof(nobody));
+	rs_tcp_fail(stream, ECONNABORTED);
+}
+
 static void shut(struct rs_tcp_stream *stream)
 {
 	struct rs_tcp *tcp = stream->tcp;

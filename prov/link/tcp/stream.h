@@ -3,6 +3,7 @@
 #define RS_LINK_TCP_STREAM_H
 
 #include "link/spool.h"
+#include "link/tcp/loan.h"
 #include "link/tcp/tcp.h"
 
 /* Each frame or piece starts with a word: its length, and above that whether it is a piece. */
@@ -12,8 +13,9 @@ struct RS_PACKED rs_tcp_piece_head {
 	uint32_t word;
 	uint64_t sink;
 	uint64_t offset;
+	uint16_t origin; /* 0; or if it is lent, 1 more than the offset of its start in a page */
 	/* A write often starts a page of the kernel, as buffers do: see RS_SLOW_DISTANCE. */
-	uint8_t reserved[44];
+	uint8_t reserved[42];
 };
 
 #define RS_TCP_BLOCK_SIZE (2 * RS_FRAME_LIMIT + 16384)
@@ -23,6 +25,8 @@ struct rs_tcp_progress {
 	const struct rs_buffer *buffer; /* NULL for one that is thrown away */
 	uint64_t offset;
 	uint32_t left;
+	bool lent;   /* leaving: its pages are given to the kernel */
+	bool staged; /* landing: it comes through the block */
 };
 
 /* Callers that are not admitted, oldest first. */
@@ -37,6 +41,7 @@ struct rs_tcp {
 	struct rs_agenda *agenda;
 	struct rs_probe probe;
 	struct rs_pool blocks;
+	struct rs_lender lender;
 	struct rs_list hot;    /* streams that polls read directly, without epoll */
 	struct rs_list recent; /* streams that were sent on since the last poll */
 	struct rs_list urgent; /* streams to flush when the current call ends */
@@ -106,6 +111,7 @@ void rs_tcp_stop_polling(struct rs_tcp *tcp);
 struct rs_tcp_stream *rs_tcp_stream_make(struct rs_tcp *tcp, int fd); /* closes @fd if it fails */
 void rs_tcp_rewatch(struct rs_tcp_stream *stream);
 void rs_tcp_fail(struct rs_tcp_stream *stream, int error);
+void rs_tcp_recall(struct rs_path *path);
 void rs_tcp_close(struct rs_path *path, bool gently);
 /* Ends it with the broken event, and so only from a poll. */
 void rs_tcp_break(struct rs_tcp_stream *stream, int error);

@@ -15,6 +15,7 @@
 #define UNSENT_LIMIT (1 << 20)
 /* It fits the smallest MTU that IPv6 allows. */
 #define SMALL_SEGMENT 1200
+#define LOAN_SIZE (1 << 20)
 #define KEEP_ALIVE_PROBES 3
 #define STATE_ESTABLISHED 1
 #define STATE_CALLING 2
@@ -336,6 +337,7 @@ static void destroy(struct rs_link *link)
 		free(listener);
 	}
 	rs_tcp_stop_polling(tcp);
+	rs_lender_close(&tcp->lender);
 	rs_pool_destroy(&tcp->blocks);
 	free(tcp);
 }
@@ -355,6 +357,7 @@ const struct rs_link_ops rs_tcp_ops = {
 	.send_parts = rs_tcp_send_parts,
 	.send_piece = rs_tcp_send_piece,
 	.release = release,
+	.recall = rs_tcp_recall,
 	.keep_alive = keep_alive,
 	.health = report_health,
 	.close = rs_tcp_close,
@@ -369,7 +372,10 @@ int rs_tcp_open(struct rs_poller *poller, struct rs_agenda *agenda, const struct
 	if (!tcp)
 		return -FI_ENOMEM;
 	*tcp = (struct rs_tcp){
-		.link.ops = &rs_tcp_ops, .poller = poller, .agenda = agenda, .attr = *attr
+		.link = { .ops = &rs_tcp_ops, .loan_size = attr->lends ? LOAN_SIZE : 0 },
+		.poller = poller,
+		.agenda = agenda,
+		.attr = *attr,
 	};
 	rs_list_init(&tcp->listeners);
 	rs_pool_init(&tcp->blocks, RS_TCP_BLOCK_SIZE, SPARE_BLOCK_BYTES);

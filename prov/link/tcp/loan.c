@@ -1,0 +1,107 @@
+/* loan.c: vmsplice(2) into a pipe, and splice(2) from there. */
+#include "link/tcp/loan.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/socket.h"
+
+/* One user's pipes share 64 MiB, beyond which new ones are tiny. At 64 KiB a copy is faster. */
+#define PIPE_SIZE (256 << 10)
+
+static ssize_t fill(const struct rs_lender *lender, struct iovec bytes)
+{
+	return vmsplice(lender->pipe[1], &bytes, 1, SPLICE_F_NONBLOCK);
+}
+
+/* Seccomp may deny the call, and a kernel is free to copy. */
+static bool takes_pages(const struct rs_lender *lender)
+{
+	volatile char lent = 0;
+	char seen = 0;
+
+	if (fill(lender, (struct iovec){ (void *)&lent, 1 }) != 1)
+		return false;
+	lent = 1;
+	return read(lender->pipe[0], &seen, 1) == 1 && seen;
+}
+
+void rs_lender_close(struct rs_lender *lender)
+{
+	if (lender->state == RS_LENDER_READY) {
+		rs_socket_close(lender->pipe[0]);
+		rs_socket_close(lender->pipe[1]);
+	}
+	lender->state = RS_LENDER_UNABLE;
+}
+
+static bool is_able(struct rs_lender *lender)
+{
+	if (lender->state == RS_LENDER_UNTRIED && !rs_socket_open_pipe(lender->pipe)) {
+		lender->state = RS_LENDER_READY;
+		if (fcntl(lender->pipe[0], F_SETPIPE_SZ, PIPE_SIZE) < 0 || !takes_pages(lender))
+			rs_lender_close(lender);
+	}
+	return lender->state == RS_LENDER_READY;
+}
+
+/* A new pipe costs less than reading the old one. */
+static void empty(struct rs_lender *lender)
+{
+	rs_lender_close(lender);
+	lender->state = RS_LENDER_UNTRIED;
+}
+
+static size_t pass(struct rs_lender *lender, int socket, struct iovec bytes, bool more, int *error)
+{
+	size_t sent = 0;
+
+	while (sent < bytes.iov_len) {
+		size_t left = bytes.iov_len - sent;
+		ssize_t held = fill(lender, (struct iovec){ (char *)bytes.iov_base + sent, left });
+		unsigned int flags = more || (size_t)held < left ? SPLICE_F_MORE : 0;
+		ssize_t taken;
+
+		if (held <= 0)
+			break;
+		taken = splice(lender->pipe[0], NULL, socket, NULL, held,
+			       flags | SPLICE_F_NONBLOCK);
+		sent += taken > 0 ? taken : 0;
+		if (taken < held) {
+			*error = taken < 0 ? errno : EAGAIN;
+			empty(lender);
+			break;
+		}
+	}
+	return sent;
+}
+
+/* There is no MSG_NOSIGNAL here, so the signal is blocked, and taken if this may have raised it. */
+size_t rs_lender_send(struct rs_lender *lender, int socket, struct iovec bytes, bool more,
+		      int *error)
+{
+	sigset_t broken_pipe, before, pending;
+	size_t sent;
+
+	*error = ENOTSUP;
+	if (!is_able(lender))
+		return 0;
+	sigemptyset(&broken_pipe);
+	sigaddset(&broken_pipe, SIGPIPE);
+	sigemptyset(&pending);
+	pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+	if (sigismember(&before, SIGPIPE))
+		sigpending(&pending);
+	sent = pass(lender, socket, bytes, more, error);
+	if (sent < bytes.iov_len && !sigismember(&pending, SIGPIPE))
+		sigtimedwait(&broken_pipe, NULL, &(struct timespec){ 0 });
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (*error == EPERM || *error == ENOSYS || *error == EINVAL) {
+		rs_lender_close(lender);
+		*error = ENOTSUP;
+	}
+	return sent;
+}
