@@ -169,7 +169,7 @@ static void close_path(struct rs_path *base, bool gently)
 }
 
 #define COMMON_OPS                                                                                 \
-	.eager_size = 2048, .piece_size = 16384, .start = start, .dial = dial, .destroy = destroy, \
+	.eager_size = 5120, .piece_size = 16384, .start = start, .dial = dial, .destroy = destroy, \
 	.admit = admit, .send = send_frame, .send_piece = send_piece, .release = release,          \
 	.close = close_path
 
@@ -191,7 +191,7 @@ static const struct rs_link_ops near_ops = { .id = RS_LINK_SHM,
 void puppet_open(struct rs_hub *hub, bool near)
 {
 	peer_is_near = near;
-	links[0] = (struct rs_link){ .ops = &far_ops, .loan_size = 4096 };
+	links[0] = (struct rs_link){ .ops = &far_ops, .loan_size = 8192 };
 	links[1] = (struct rs_link){ .ops = &near_ops };
 	rs_hub_add_link(hub, &links[0]);
 	if (hub->kind != RS_HUB_PASSIVE)

@@ -334,7 +334,7 @@ static int error_of(const struct fake_path *path)
 	int error;
 
 	if (path->given_up)
-		return ECONNABORTED;
+		return path->may_read_late ? ECANCELED : ECONNABORTED;
 	error = sim_tcp_readable(socket) ? 0 : sim_tcp_error(socket);
 	return error == EPIPE ? ECONNRESET : error;
 }

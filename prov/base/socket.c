@@ -143,21 +143,21 @@ void rs_socket_close(int fd)
 	unlock_list();
 }
 
-int rs_socket_open_pipe(int ends[2])
+bool rs_socket_open_pipe(int ends[2])
 {
-	if (pipe2(ends, O_NONBLOCK | O_CLOEXEC))
-		return -errno;
 	lock_list();
+	if (pipe2(ends, O_NONBLOCK | O_CLOEXEC))
+		ends[0] = ends[1] = -1;
 	ends[0] = add_to_list(ends[0]);
 	ends[1] = add_to_list(ends[1]);
 	unlock_list();
 	if (ends[0] >= 0 && ends[1] >= 0)
-		return 0;
+		return true;
 	for (int i = 0; i < 2; i++) {
 		if (ends[i] >= 0)
 			rs_socket_close(ends[i]);
 	}
-	return -EMFILE;
+	return false;
 }
 
 int rs_socket_adopt(int fd)

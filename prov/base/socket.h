@@ -2,6 +2,7 @@
 #ifndef RS_BASE_SOCKET_H
 #define RS_BASE_SOCKET_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The process's limit on descriptors; UINT64_MAX if it cannot be read. */
@@ -17,8 +18,8 @@ void rs_socket_shield_standard(void);
 /* Both return a nonblocking descriptor above the standard three, or a negative errno. */
 int rs_socket_open(int family, int type);
 int rs_socket_accept(int listener);
-/* Two such descriptors. Returns 0 or a negative errno. */
-int rs_socket_open_pipe(int ends[2]);
+/* Two such descriptors, once a socket has been opened. */
+bool rs_socket_open_pipe(int ends[2]);
 
 void rs_socket_close(int fd);
 

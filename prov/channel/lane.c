@@ -41,7 +41,7 @@ static void on_broken(struct rs_path *path, int error)
 	else if (path->ops->lossless)
 		rs_channel_end(lane->channel, FI_RIPSTOP_CAUSE_PEER_DIED);
 	else
-		rs_lane_abandon(lane, strerror(error));
+		rs_lane_abandon(lane, error == ECANCELED ? NULL : strerror(error));
 }
 
 #define LANE_EVENTS(arrive)                                                                    \

@@ -100,7 +100,8 @@ struct rs_path_events {
 	void (*room)(struct rs_path *path);
 	/*
 	 * The last event: the handler closes the path. @error is a positive errno: ECONNREFUSED if
-	 * the call was refused, EPROTO for bytes that make no sense, EFAULT for a bad buffer.
+	 * the call was refused, EPROTO for bytes that make no sense, EFAULT for a bad buffer,
+	 * ECANCELED after a recall.
 	 */
 	void (*broken)(struct rs_path *path, int error);
 };
@@ -137,7 +138,8 @@ struct rs_link_ops {
 	bool spans_hosts;
 	/* It works only on a device that has RDMA. A first contact goes by another, if it can. */
 	bool needs_rdma;
-	/* The largest payload that is best sent in a frame, and the best size of a piece. */
+	/* The largest payload that is best sent in a frame, 4 KiB at least; and the best size of a
+	 * piece. */
 	uint32_t eager_size;
 	uint32_t piece_size;
 	/* What it moves in about a round trip. 0 if pieces are best not sent before a pull. */

@@ -43,6 +43,23 @@ static void commit(struct rs_operation *operation, size_t size, bool offered,
 		rs_channel_commit(&operation->peer->channel, size, urgency);
 }
 
+/* The payload of one that is @answered stays until then, and the answer acknowledges it. */
+static void commit_eager(struct rs_operation *operation, char *frame, size_t head_length,
+			 bool answered, enum rs_urgency urgency)
+{
+	const struct rs_vector *payload = &operation->request.payload;
+	struct rs_channel *channel = &operation->peer->channel;
+
+	if (urgency == RS_SEND_NOW && payload->count == 1) {
+		rs_channel_commit_with(channel, frame, head_length, payload->iov->iov_base,
+				       payload->length,
+				       answered && !(operation->request.flags & FI_INJECT));
+	} else {
+		put_vector(channel, frame + head_length, payload);
+		rs_channel_commit(channel, head_length + payload->length, urgency);
+	}
+}
+
 /* The answer fills @result. */
 static uint64_t ask(struct rs_operation *operation, const struct rs_vector *result)
 {
@@ -124,9 +141,11 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 	}
 	if (offered)
 		put_offer(next, operation);
-	else if (!trails)
-		put_vector(channel, next, &request->payload);
-	commit(operation, size, offered, urgency);
+	if (offered || trails)
+		commit(operation, size, offered, urgency);
+	else
+		commit_eager(operation, next - (size - length), size - length,
+			     flags & RS_WIRE_ANSWER, urgency);
 	if (trails)
 		rs_channel_trail(channel, rs_vector_buffer(&request->payload), length);
 

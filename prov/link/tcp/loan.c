@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/socket.h"
@@ -29,30 +31,38 @@ static bool takes_pages(const struct rs_lender *lender)
 	return read(lender->pipe[0], &seen, 1) == 1 && seen;
 }
 
+/* An older kernel lets a forked child write to a lent page that the parent has since replaced. */
+static bool is_safe_across_fork(void)
+{
+	struct utsname system;
+
+	return !uname(&system) && strverscmp(system.release, "5.19") >= 0;
+}
+
 void rs_lender_close(struct rs_lender *lender)
 {
-	if (lender->state == RS_LENDER_READY) {
-		rs_socket_close(lender->pipe[0]);
-		rs_socket_close(lender->pipe[1]);
-	}
+	if (lender->state != RS_LENDER_READY)
+		return;
+	rs_socket_close(lender->pipe[0]);
+	rs_socket_close(lender->pipe[1]);
+	lender->state = RS_LENDER_CLOSED;
+}
+
+static void give_up(struct rs_lender *lender)
+{
+	rs_lender_close(lender);
 	lender->state = RS_LENDER_UNABLE;
 }
 
 static bool is_able(struct rs_lender *lender)
 {
-	if (lender->state == RS_LENDER_UNTRIED && !rs_socket_open_pipe(lender->pipe)) {
+	if (lender->state == RS_LENDER_CLOSED && rs_socket_open_pipe(lender->pipe)) {
 		lender->state = RS_LENDER_READY;
-		if (fcntl(lender->pipe[0], F_SETPIPE_SZ, PIPE_SIZE) < 0 || !takes_pages(lender))
-			rs_lender_close(lender);
+		if (fcntl(lender->pipe[0], F_SETPIPE_SZ, PIPE_SIZE) < 0 || !is_safe_across_fork() ||
+		    !takes_pages(lender))
+			give_up(lender);
 	}
 	return lender->state == RS_LENDER_READY;
-}
-
-/* A new pipe costs less than reading the old one. */
-static void empty(struct rs_lender *lender)
-{
-	rs_lender_close(lender);
-	lender->state = RS_LENDER_UNTRIED;
 }
 
 static size_t pass(struct rs_lender *lender, int socket, struct iovec bytes, bool more, int *error)
@@ -72,11 +82,18 @@ static size_t pass(struct rs_lender *lender, int socket, struct iovec bytes, boo
 		sent += taken > 0 ? taken : 0;
 		if (taken < held) {
 			*error = taken < 0 ? errno : EAGAIN;
-			empty(lender);
+			/* A new pipe costs less than reading this one. */
+			rs_lender_close(lender);
 			break;
 		}
 	}
 	return sent;
+}
+
+/* By seccomp or a security module, and not by the connection. */
+static bool is_refusal(int error)
+{
+	return error == EPERM || error == EACCES || error == ENOSYS || error == EINVAL;
 }
 
 /* There is no MSG_NOSIGNAL here, so the signal is blocked, and taken if this may have raised it. */
@@ -99,8 +116,8 @@ size_t rs_lender_send(struct rs_lender *lender, int socket, struct iovec bytes, 
 	if (sent < bytes.iov_len && !sigismember(&pending, SIGPIPE))
 		sigtimedwait(&broken_pipe, NULL, &(struct timespec){ 0 });
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (*error == EPERM || *error == ENOSYS || *error == EINVAL) {
-		rs_lender_close(lender);
+	if (is_refusal(*error)) {
+		give_up(lender);
 		*error = ENOTSUP;
 	}
 	return sent;

@@ -6,10 +6,10 @@
 #include <sys/types.h>
 #include <sys/uio.h>
 
-/* One for a link. Its pipe is opened on first use, and is empty between calls. */
+/* One for a link. Its pipe is opened when it is needed, and is empty between calls. */
 struct rs_lender {
 	enum {
-		RS_LENDER_UNTRIED,
+		RS_LENDER_CLOSED,
 		RS_LENDER_READY,
 		RS_LENDER_UNABLE
 	} state;

@@ -105,6 +105,7 @@ static void flush_loan(struct rs_tcp_stream *stream)
 	int error;
 	size_t sent = rs_lender_send(&stream->tcp->lender, stream->watch.fd, rest, more, &error);
 
+	stream->has_lent = true;
 	if (stream->tcp->lender.state == RS_LENDER_UNABLE)
 		stream->tcp->link.loan_size = 0;
 	piece->lent = sent < piece->left && error != ENOTSUP;

@@ -81,7 +81,7 @@ void rs_tcp_recall(struct rs_path *path)
 
 	/* This resets the connection, and empties its queues. */
 	(void)connect(stream->watch.fd, &nobody, sizeof(nobody));
-	rs_tcp_fail(stream, ECONNABORTED);
+	rs_tcp_fail(stream, ECANCELED);
 }
 
 static void shut(struct rs_tcp_stream *stream)
@@ -93,6 +93,8 @@ static void shut(struct rs_tcp_stream *stream)
 	rs_tcp_seat(stream, NULL);
 	watch_for(stream, 0);
 	rs_socket_close(stream->watch.fd);
+	if (stream->has_lent)
+		rs_lender_close(&tcp->lender);
 	rs_tcp_drop_output(stream);
 	rs_list_remove(&stream->node);
 	rs_list_append(&tcp->closed, &stream->node);

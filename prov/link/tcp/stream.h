@@ -70,7 +70,8 @@ struct rs_tcp_stream {
 	} state;
 	bool admitted;
 	bool hot;
-	int error; /* of a write: the next read reports it */
+	bool has_lent; /* so the link's pipe is closed with it */
+	int error;     /* of a write: the next read reports it */
 	unsigned int idle_polls;
 	uint16_t wary; /* of reading a piece into the block: see input.c */
 	struct rs_list hot_node;

@@ -337,7 +337,6 @@ static void destroy(struct rs_link *link)
 		free(listener);
 	}
 	rs_tcp_stop_polling(tcp);
-	rs_lender_close(&tcp->lender);
 	rs_pool_destroy(&tcp->blocks);
 	free(tcp);
 }
