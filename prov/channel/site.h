@@ -36,7 +36,6 @@ enum rs_crowding {
 
 struct rs_site {
 	struct rs_agenda agenda;
-	struct rs_arrears arrears;
 	struct rs_list hubs;
 	const struct rs_local *locals; /* best first */
 	size_t local_count;
@@ -44,6 +43,7 @@ struct rs_site {
 	uint64_t (*clock)(struct rs_site *site);
 	struct rs_pool small_chunks, large_chunks; /* for replay buffers */
 	struct rs_stock stock;
+	struct rs_arrears arrears;
 	struct rs_settings settings;
 
 	/* park.c */

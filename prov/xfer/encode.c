@@ -1,4 +1,9 @@
-/* encode.c: an operation's frame: eager with its payload, or with an offer in place of it. */
+/*
+ * encode.c: an operation's frame: eager with its payload, or with an offer in place of it.
+ *
+ * All bookkeeping comes before the first byte is written: in a ring, a reader that polls takes the
+ * cache line back in any pause.
+ */
 #include "mem/arithmetic.h"
 #include "xfer/operation.h"
 #include "xfer/send.h"
@@ -16,22 +21,23 @@ static char *put_vector(const struct rs_channel *channel, char *to, const struct
 
 static void aim_transfer(struct rs_operation *operation, const struct rs_vector *vector)
 {
-	struct rs_transfer *transfer = &operation->transfer;
+	bool in_order = operation->sender->order & FI_ORDER_DATA;
 
-	transfer->buffer = rs_vector_buffer(vector);
-	transfer->length = vector->length;
-	transfer->buffer.in_order = operation->sender->order & FI_ORDER_DATA;
-	transfer->buffer.lendable = operation->request.kind <= RS_REQUEST_TAGGED &&
-				    vector->count == 1 && !transfer->buffer.in_order;
+	operation->transfer.buffer = (struct rs_buffer){
+		.iov = vector->iov,
+		.count = vector->count,
+		.in_order = in_order,
+		.lendable = operation->request.kind <= RS_REQUEST_TAGGED && vector->count == 1 &&
+			    !in_order,
+	};
+	operation->transfer.length = vector->length;
 }
 
-static void put_offer(char *to, struct rs_operation *operation)
+static uint64_t make_offer(struct rs_operation *operation, struct rs_wire_offer *offer)
 {
-	struct rs_wire_offer offer;
-
 	aim_transfer(operation, &operation->request.payload);
-	rs_transfer_offer(&operation->transfer, &operation->peer->channel, &offer);
-	rs_wire_put(to, &offer, sizeof(offer));
+	rs_transfer_offer(&operation->transfer, &operation->peer->channel, offer);
+	return operation->transfer.id;
 }
 
 static void commit(struct rs_operation *operation, size_t size, bool offered,
@@ -115,7 +121,9 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 	uint8_t flags = answer_flags(operation);
 	struct rs_wire_message message = { .tag = request->tag, .data = request->data };
 	size_t size = sizeof(message);
-	char *next;
+	static const struct rs_vector nothing;
+	struct rs_wire_offer offer;
+	char *frame, *next;
 
 	if (offered) {
 		flags = (flags & RS_WIRE_INVALIDATE) | RS_WIRE_OFFER;
@@ -125,27 +133,26 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 		size += (flags & RS_WIRE_ANSWER ? sizeof(uint64_t) : 0) + (trails ? 0 : length);
 	}
 	if (headers->available < header_charge || data->available < data_charge ||
-	    !(next = rs_channel_try_reserve(channel, size)))
+	    !(frame = rs_channel_try_reserve(channel, size)))
 		return RS_START_LATER;
 
+	if (offered)
+		make_offer(operation, &offer);
+	else if (flags & RS_WIRE_ANSWER)
+		offer.id = ask(operation, &nothing);
 	message.head = make_head(
 		operation, request->kind == RS_REQUEST_TAGGED ? RS_FRAME_TAGGED : RS_FRAME_MESSAGE,
 		flags);
 	message.head.detail = trails ? length : 0;
-	next = rs_wire_put(next, &message, sizeof(message));
-	if (flags & RS_WIRE_ANSWER) {
-		static const struct rs_vector nothing;
-		uint64_t id = ask(operation, &nothing);
-
-		next = rs_wire_put(next, &id, sizeof(id));
-	}
+	next = rs_wire_put(frame, &message, sizeof(message));
 	if (offered)
-		put_offer(next, operation);
+		rs_wire_put(next, &offer, sizeof(offer));
+	else if (flags & RS_WIRE_ANSWER)
+		next = rs_wire_put(next, &offer.id, sizeof(offer.id));
 	if (offered || trails)
 		commit(operation, size, offered, urgency);
 	else
-		commit_eager(operation, next - (size - length), size - length,
-			     flags & RS_WIRE_ANSWER, urgency);
+		commit_eager(operation, frame, next - frame, flags & RS_WIRE_ANSWER, urgency);
 	if (trails)
 		rs_channel_trail(channel, rs_vector_buffer(&request->payload), length);
 
@@ -192,6 +199,7 @@ static enum rs_start encode_access(struct rs_operation *operation, enum rs_urgen
 	struct rs_wire_access access = { .data = request->data,
 					 .range_count = request->range_count };
 	char *frame = rs_channel_try_reserve(channel, size), *next;
+	struct rs_wire_offer offer;
 
 	if (!frame)
 		return RS_START_LATER;
@@ -201,17 +209,14 @@ static enum rs_start encode_access(struct rs_operation *operation, enum rs_urgen
 		access.datatype = request->datatype;
 		access.operation = request->operation;
 	}
-	next = rs_wire_put(frame + sizeof(access), request->ranges, ranges);
-	if (offered) {
-		put_offer(next, operation);
-		access.id = operation->transfer.id;
-	} else {
+	access.id = offered ? make_offer(operation, &offer) : ask(operation, &request->result);
+	next = rs_wire_put(rs_wire_put(frame, &access, sizeof(access)), request->ranges, ranges);
+	if (offered)
+		rs_wire_put(next, &offer, sizeof(offer));
+	else
 		next = put_vector(channel, next, &request->payload);
-		if (compares)
-			put_vector(channel, next, &request->compare);
-		access.id = ask(operation, &request->result);
-	}
-	rs_wire_put(frame, &access, sizeof(access));
+	if (compares)
+		put_vector(channel, next, &request->compare);
 	commit(operation, size, offered, urgency);
 	count_access(operation, type, offered);
 	return RS_START_WAITING;
