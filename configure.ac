@@ -47,6 +47,14 @@ AM_CONDITIONAL([HAVE_LOWDOWN], [test -n "$LOWDOWN"])
 dnl For the tests' MPI programs, when they are linted.
 PKG_CHECK_MODULES([LINT_MPI], [ompi-c], [], [:])
 
+dnl By default gcc copies a structure of a few hundred bytes with an instruction that is slow to start.
+user_cflags=$CFLAGS
+TUNING_CFLAGS=-mstringop-strategy=libcall
+CFLAGS="$CFLAGS -Werror $TUNING_CFLAGS"
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([int any;])], [], [TUNING_CFLAGS=])
+CFLAGS=$user_cflags
+AC_SUBST([TUNING_CFLAGS])
+
 AC_ARG_ENABLE([sanitize],
 	[AS_HELP_STRING([--enable-sanitize=LIST],
 		[build with sanitizers: address,undefined or thread])],

@@ -77,12 +77,9 @@ static enum fi_ripstop_cause check(struct access *access, uint8_t type, struct r
 	enum fi_ripstop_cause cause = FI_RIPSTOP_CAUSE_NONE;
 
 	if (frame->range_count > RS_REMOTE_IOV_LIMIT ||
+	    !rs_reader_take(reader, ranges, frame->range_count * sizeof(ranges[0])) ||
 	    (atomic && !rs_atomic_valid(frame->atomic_kind, frame->datatype, frame->operation)))
 		return FI_RIPSTOP_CAUSE_PROTOCOL;
-	for (size_t i = 0; i < frame->range_count; i++) {
-		if (!rs_reader_take(reader, &ranges[i], sizeof(ranges[i])))
-			return FI_RIPSTOP_CAUSE_PROTOCOL;
-	}
 	access->event = reads ? FI_REMOTE_READ : FI_REMOTE_WRITE;
 	access->modifies = atomic ? frame->operation != FI_ATOMIC_READ : !reads;
 	access->length = access->region_count = access->iov_count = 0;

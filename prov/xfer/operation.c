@@ -206,16 +206,6 @@ static bool may_wait(const struct rs_operation *operation)
 		!peer->channel.credits[RS_BUDGET_HEADERS].refused);
 }
 
-/* In parts, since for the whole the compiler takes an instruction that is slow to start. */
-static void copy_request(struct rs_request *to, const struct rs_request *from)
-{
-	const size_t common = offsetof(struct rs_request, result);
-
-	memcpy(to, from, common);
-	if (is_access(from))
-		memcpy(&to->result, &from->result, sizeof(*to) - common);
-}
-
 int rs_sender_post(struct rs_sender *sender, const struct rs_request *request)
 {
 	struct rs_operation *operation;
@@ -240,7 +230,10 @@ int rs_sender_post(struct rs_sender *sender, const struct rs_request *request)
 	operation->sender = sender;
 	operation->long_count = NULL;
 	operation->posted_at = sender->endpoint->hub.site->agenda.now;
-	copy_request(&operation->request, request);
+	if (is_access(request))
+		operation->request = *request;
+	else
+		memcpy(&operation->request, request, offsetof(struct rs_request, result));
 	if (own_counter(request))
 		request->counter->users++;
 
