@@ -24,7 +24,7 @@ struct rs_crowd {
 void rs_crowd_init(struct rs_crowd *crowd, atomic_bool *crowded);
 void rs_crowd_consider_yielding(struct rs_crowd *crowd, unsigned int idle_polls);
 
-/* After a poll that @found something for the caller, or did not. */
+/* After a poll that @found something to do or to report, or did not. */
 RS_INLINE void rs_crowd_note_poll(struct rs_crowd *crowd, bool found)
 {
 	unsigned int idle =

@@ -85,8 +85,8 @@ RS_INLINE void rs_engine_count_poll(struct rs_engine *engine)
 			      memory_order_relaxed);
 }
 
-/* Under the lock: one round of progress. It leaves no task. */
-RS_INLINE void rs_engine_progress(struct rs_engine *engine)
+/* Under the lock: one round of progress. It leaves no task. Returns whether a link had work. */
+RS_INLINE bool rs_engine_progress(struct rs_engine *engine)
 {
 	bool active = rs_poller_probe(&engine->poller);
 
@@ -98,6 +98,7 @@ RS_INLINE void rs_engine_progress(struct rs_engine *engine)
 			engine->site.arrears.count))
 		rs_engine_finish_poll(engine, active);
 	rs_engine_settle(engine);
+	return active;
 }
 
 /*

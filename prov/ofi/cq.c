@@ -73,14 +73,15 @@ static RS_NOINLINE ssize_t read_slowly(struct fid_cq *fid, void *buffer, size_t 
 	struct rs_cq *cq = cq_of(fid);
 	struct rs_engine *engine = &cq->domain->engine;
 	ssize_t result;
+	bool active;
 
 	rs_engine_enter(engine);
 	/* Entries that come and go within this call need not pass through the descriptor. */
 	cq->waitable.wait.muted = true;
-	rs_engine_progress(engine);
+	active = rs_engine_progress(engine);
 	result = take_and_show(cq, buffer, count, sources);
 	rs_engine_leave(engine);
-	rs_crowd_note_poll(&engine->crowd, result != -FI_EAGAIN);
+	rs_crowd_note_poll(&engine->crowd, active || result != -FI_EAGAIN);
 	return result;
 }
 
@@ -91,6 +92,7 @@ RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, f
 	struct rs_cq *cq = cq_of(fid);
 	struct rs_engine *engine = &cq->domain->engine;
 	ssize_t result;
+	bool active;
 
 	if (rs_unlikely(!rs_lock_try_enter(&engine->lock)))
 		return read_slowly(fid, buffer, count, sources);
@@ -109,10 +111,10 @@ RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, f
 			return result;
 		}
 	}
-	rs_engine_progress(engine);
+	active = rs_engine_progress(engine);
 	result = take(&cq->completions, buffer, count, sources, entry_size);
 	rs_lock_leave_biased(&engine->lock);
-	rs_crowd_note_poll(&engine->crowd, result != -FI_EAGAIN);
+	rs_crowd_note_poll(&engine->crowd, active || result != -FI_EAGAIN);
 	return result;
 }
 
