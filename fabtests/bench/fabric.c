@@ -246,6 +246,16 @@ static void relay_turn(int from, int to)
 		errx(1, "the other run or rank is not there");
 }
 
+static void take_turn(void)
+{
+	relay_turn(rs_measure.rank ? 3 : 5, rs_measure.rank ? 0 : 4);
+}
+
+static void pass_turn_on(void)
+{
+	relay_turn(0, rs_measure.rank ? 0 : 6);
+}
+
 static void close_endpoint(void)
 {
 	REQUIRE(fi_close(&ep->fid));
@@ -273,20 +283,20 @@ int main(int argc, char **argv)
 	open_domain(info);
 	ep = add_endpoint(info);
 	meet_peer(info, caps);
-	if (!rs_measure.rank && turns && !strcmp(turns, "second"))
-		relay_turn(0, 6);
+	if (turns && !strcmp(turns, "second"))
+		pass_turn_on();
 	if (pinned)
 		measure_pinned(info);
 	for (int i = 4 + pinned; i < argc; i++) {
 		struct rs_column column = rs_measure_find(columns, argv[i]);
 
-		relay_turn(rs_measure.rank ? 3 : 5, rs_measure.rank ? 0 : 4);
+		take_turn();
 		rs_measure_column(&column, strtod(argv[3], NULL));
-		relay_turn(0, rs_measure.rank ? 0 : 6);
+		pass_turn_on();
 	}
 	/* Closing would disturb the other run's last column. */
-	relay_turn(rs_measure.rank ? 3 : 5, rs_measure.rank ? 0 : 4);
-	relay_turn(0, rs_measure.rank ? 0 : 6);
+	take_turn();
+	pass_turn_on();
 	/* In libfabric 1.17 this one now and then crashes in fi_close(). */
 	if (!strcmp(argv[2], "verbs;ofi_rxm"))
 		_exit(fflush(stdout));

@@ -44,12 +44,12 @@ static void yield_and_judge(struct rs_crowd *crowd)
 void rs_crowd_consider_yielding(struct rs_crowd *crowd, unsigned int idle_polls)
 {
 	unsigned int looks = atomic_load_explicit(&crowd->looks, memory_order_relaxed) + 1;
-	uint64_t now = rs_clock_now();
 
 	atomic_store_explicit(&crowd->looks, looks, memory_order_relaxed);
 	if (!(idle_polls % POLLS_ALONE) || !(looks % LOOKS_PER_JUDGEMENT))
 		yield_and_judge(crowd);
-	else if (now - atomic_load_explicit(&crowd->looked_at, memory_order_relaxed) < SPIN_TIME)
+	else if (rs_clock_now() - atomic_load_explicit(&crowd->looked_at, memory_order_relaxed) <
+		 SPIN_TIME)
 		sched_yield();
 	atomic_store_explicit(&crowd->looked_at, rs_clock_now(), memory_order_relaxed);
 }

@@ -120,8 +120,7 @@ static bool move_input(struct rs_tcp_stream *stream, size_t own_size)
 
 	if (!moved.block)
 		return false;
-	if (in->block)
-		rs_spool_append(&moved, in->block + in->start, in->end - in->start);
+	rs_spool_append(&moved, in->block + in->start, in->end - in->start);
 	rs_tcp_drop_input(stream);
 	stream->own_size = own_size;
 	*in = moved;
