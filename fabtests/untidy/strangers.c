@@ -38,7 +38,7 @@ RS_TEST_ON(RS_TCP, port_scans_leave_nothing_behind_and_print_nothing)
 	uint16_t port = rs_speaker_read_name(target).port;
 	size_t descriptors;
 
-	rs_exchange(peer, target, RS_SMALL);
+	expect_the_job_unharmed(target, peer);
 	descriptors = rs_process_stock().descriptors;
 	for (size_t i = 0; i < rs_test_scale(500, 20000); i++) {
 		struct linger ending = { .l_onoff = i % 2 };
@@ -148,7 +148,7 @@ static void expect_a_crowd_to_hold(size_t most)
 
 	RS_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ DESCRIPTOR_LIMIT, DESCRIPTOR_LIMIT }));
 	RS_PAIR(target, peer);
-	rs_exchange(peer, target, RS_SMALL);
+	expect_the_job_unharmed(target, peer);
 	descriptors = rs_process_stock().descriptors;
 	port = rs_speaker_read_name(target).port;
 	rs_child_tell(&crowd, &port, sizeof(port));
