@@ -121,8 +121,9 @@ static struct rs_node *open_context(struct rs_node *home, int index, uint64_t di
 
 static struct scalable open_scalable(void)
 {
-	struct rs_node *home = rs_node_open_domain(
-		RS_OPTIONS(.caps = FI_NAMED_RX_CTX | FI_RMA, .av.rx_ctx_bits = CONTEXT_BITS));
+	struct rs_node *home = rs_node_open_domain(RS_OPTIONS(.caps = FI_NAMED_RX_CTX | FI_RMA,
+							      .threading = FI_THREAD_DOMAIN,
+							      .av.rx_ctx_bits = CONTEXT_BITS));
 	struct scalable scalable = { .home = home };
 
 	RS_REQUIRE(home->info->domain_attr->max_ep_rx_ctx >= CONTEXTS);
@@ -160,6 +161,26 @@ RS_TEST(every_transmit_context_reaches_every_named_receive_context)
 				b.home->peer);
 			rs_expect_done(sender, bytes + to * size);
 		}
+	}
+}
+
+RS_TEST(directed_receives_are_reported_at_their_own_contexts)
+{
+	struct scalable a = open_scalable(), b = open_scalable();
+	uint8_t *sent = rs_bytes_random(CONTEXTS), *received = rs_bytes_blank(CONTEXTS);
+	struct fid_ep *sender = a.senders[0]->ep;
+
+	rs_node_insert(a.home, b.home);
+	rs_node_insert(b.home, a.home);
+	for (int round = 0; round < 4; round++) {
+		for (int to = 0; to < CONTEXTS; to++)
+			RS_POST(fi_trecv(b.receivers[to]->ep, received + to, 1, NULL, b.home->peer,
+					 1, 0, received + to));
+		for (int to = 0; to < CONTEXTS; to++)
+			RS_POST(fi_tinject(sender, sent + to, 1,
+					   fi_rx_addr(a.home->peer, to, CONTEXT_BITS), 1));
+		for (int to = CONTEXTS; to--;)
+			rs_expect_message(b.receivers[to], received + to, sent + to, 1);
 	}
 }
 

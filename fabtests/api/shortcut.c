@@ -109,6 +109,28 @@ RS_TEST(steady_partner_does_not_starve_another_peer)
 	rs_bytes_expect(other, source, 8);
 }
 
+RS_TEST(directed_receive_takes_its_own_peers_message_past_anothers)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
+	struct rs_node *senders[] = { a, RS_NODE(.threading = FI_THREAD_DOMAIN) };
+	fi_addr_t sources[2] = { b->peer };
+	uint8_t *source = rs_bytes_random(BURST), *target = rs_bytes_blank(1);
+
+	rs_node_insert(senders[1], b);
+	sources[1] = rs_node_insert(b, senders[1]);
+	for (size_t i = 0; i < BURST; i += 2) {
+		inject(senders[0], source + i, 1, TAG);
+		inject(senders[1], source + i + 1, 1, TAG);
+		for (size_t turn = 0; turn < 2; turn++) {
+			size_t from = (i / 2 + turn) % 2;
+
+			RS_POST(fi_trecv(b->ep, target, 1, NULL, sources[from], TAG, 0, target));
+			assert_int_equal(rs_expect_message(b, target, source + i + from, 1).source,
+					 sources[from]);
+		}
+	}
+}
+
 RS_TEST(partner_that_is_gone_is_not_read)
 {
 	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);

@@ -186,8 +186,8 @@ RS_INLINE void take(struct rs_peer *peer, struct rs_reader reader, bool tagged)
 	rs_completions_add(completions, &entry, peer->shown_as);
 	if (rs_unlikely(receiver->receives))
 		rs_counter_count(receiver->receives, true);
-	else if (tagged && peer->channel.in_place && peer->channel.in_place->rings)
-		completions->partner = peer;
+	if (tagged)
+		rs_plain_make_partner(receiver, peer);
 	if (rs_unlikely(length > RS_INJECT_SIZE))
 		rs_channel_charge(&peer->channel, RS_BUDGET_DATA, length);
 	rs_channel_charge(&peer->channel, RS_BUDGET_HEADERS,

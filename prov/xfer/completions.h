@@ -25,7 +25,7 @@ struct rs_completions {
 	size_t mask, limit;
 	size_t head, tail;
 	struct rs_listener *listener; /* NULL while nobody listens */
-	struct rs_peer *partner;      /* whose ring brought the last plain message; or NULL */
+	struct rs_peer *partner;      /* whose ring is likeliest to bring a message; or NULL */
 };
 
 int rs_completions_init(struct rs_completions *completions, size_t size);

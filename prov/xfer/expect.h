@@ -50,6 +50,9 @@ RS_INLINE bool rs_receiver_try_post(struct rs_receiver *receiver, bool tagged, v
 	receive->buffer.count = 1;
 	receive->buffer.length = length;
 	receive->buffer.iov[0] = (struct iovec){ buffer, length };
+	if (tagged && source != RS_ANY_SOURCE && rs_list_empty(&inbox->posted[tagged].items) &&
+	    receiver == receiver->endpoint->receivers && rs_plain_suits(receiver))
+		rs_plain_make_partner(receiver, rs_peer_at(receiver->endpoint, address));
 	rs_posted_add(&inbox->posted[tagged], &receive->posted);
 	return true;
 }

@@ -23,6 +23,15 @@ RS_INLINE bool rs_plain_suits(const struct rs_receiver *receiver)
 	return receiver->completions && !receiver->source_errors && !receiver->shared;
 }
 
+/* Reads of its queue will try the rings of @peer first, if it has any. The receiver suits. */
+RS_INLINE void rs_plain_make_partner(struct rs_receiver *receiver, struct rs_peer *peer)
+{
+	const struct rs_path *path = peer->channel.in_place;
+
+	if (path && path->rings && !receiver->receives)
+		receiver->completions->partner = peer;
+}
+
 /*
  * Gives such a frame, with a payload of @length bytes, to its receive, and fills in @entry. It
  * looks beyond the oldest receive only if it may @search. Where it returns false it has done
