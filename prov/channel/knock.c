@@ -4,6 +4,8 @@
 #include "channel/callee.h"
 
 #define KNOCK_LIMIT 4096
+/* Time passes in steps, so that however long this process is stopped, that counts as one. */
+#define STEPS_PER_TIMEOUT 8
 
 void rs_introduction_make(struct rs_introduction *introduction, const struct rs_hub *hub,
 			  const void *data, size_t length)
@@ -24,17 +26,30 @@ static void free_knock(struct rs_knock *knock)
 	free(knock);
 }
 
+static void start_step(struct rs_knock *knock)
+{
+	struct rs_agenda *agenda = &knock->hub->site->agenda;
+
+	rs_timer_set(agenda, &knock->expiry,
+		     agenda->now + knock->hub->peer_timeout / STEPS_PER_TIMEOUT);
+}
+
 static void on_expiry(struct rs_timer *timer)
 {
-	free_knock(rs_container_of(timer, struct rs_knock, expiry));
+	struct rs_knock *knock = rs_container_of(timer, struct rs_knock, expiry);
+
+	if (--knock->steps_left)
+		start_step(knock);
+	else
+		free_knock(knock);
 }
 
 static void answer(struct rs_knock *knock, uint8_t verdict)
 {
 	knock->verdict = verdict;
 	/* A caller that was cut off before it heard asks again, until it gives this end up. */
-	rs_timer_set(&knock->hub->site->agenda, &knock->expiry,
-		     knock->hub->site->agenda.now + 2 * knock->hub->peer_timeout);
+	knock->steps_left = 2 * STEPS_PER_TIMEOUT;
+	start_step(knock);
 	if (knock->handshake)
 		rs_callee_conclude(knock->handshake, verdict, &knock->answer);
 }

@@ -36,6 +36,7 @@ struct rs_knock {
 	struct rs_list node;
 	struct rs_handshake *handshake; /* NULL while the caller is cut off */
 	uint8_t verdict;		/* 0 until it is answered */
+	uint8_t steps_left;		/* until the answer is forgotten */
 	struct rs_introduction answer;
 	struct rs_timer expiry;
 };
