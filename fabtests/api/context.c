@@ -121,9 +121,8 @@ static struct rs_node *open_context(struct rs_node *home, int index, uint64_t di
 
 static struct scalable open_scalable(void)
 {
-	struct rs_node *home = rs_node_open_domain(RS_OPTIONS(.caps = FI_NAMED_RX_CTX | FI_RMA,
-							      .threading = FI_THREAD_DOMAIN,
-							      .av.rx_ctx_bits = CONTEXT_BITS));
+	struct rs_node *home = rs_node_open_domain(
+		RS_OPTIONS(.caps = FI_NAMED_RX_CTX | FI_RMA, .av.rx_ctx_bits = CONTEXT_BITS));
 	struct scalable scalable = { .home = home };
 
 	RS_REQUIRE(home->info->domain_attr->max_ep_rx_ctx >= CONTEXTS);

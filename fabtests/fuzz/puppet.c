@@ -169,7 +169,7 @@ static void close_path(struct rs_path *base, bool gently)
 }
 
 #define COMMON_OPS                                                                                 \
-	.eager_size = 5120, .piece_size = 16384, .start = start, .dial = dial, .destroy = destroy, \
+	.eager_size = 2048, .piece_size = 16384, .start = start, .dial = dial, .destroy = destroy, \
 	.admit = admit, .send = send_frame, .send_piece = send_piece, .release = release,          \
 	.close = close_path
 

@@ -17,10 +17,13 @@ static void small_messages_flood_a_sleeping_rank(void)
 	}
 }
 
-/* The first receive wants the last message, which lies behind more than the 32 MiB budget. */
+/*
+ * The first receive wants the last message, which lies behind more than the budget for data. If
+ * they were injects, they would be more than the budget for headers too.
+ */
 static void receiver_reaches_past_a_full_unexpected_queue(void)
 {
-	int size = 6000, count = (48 << 20) / size / (rs_world.size - 1);
+	int size = 2000, count = (64 << 20) / size / (rs_world.size - 1);
 	struct rs_batch batch = rs_batch_open(count + 1);
 
 	for (int i = 0; rs_world.rank && i <= count; i++)

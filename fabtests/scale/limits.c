@@ -61,14 +61,14 @@ RS_TEST_ONCE(transfer_of_over_256_tib_is_refused)
 	RS_RETURNS(-FI_EMSGSIZE, fi_read(a->ep, &byte, over, NULL, a->peer, 0, 0, NULL));
 }
 
-RS_TEST(inject_takes_4096_bytes)
+RS_TEST(inject_takes_1024_bytes)
 {
 	RS_PAIR(a, b);
-	void *bytes = rs_bytes_random(4097);
+	void *bytes = rs_bytes_random(1025);
 
-	RS_RETURNS(-FI_EMSGSIZE, fi_tinject(a->ep, bytes, 4097, a->peer, TAG));
-	RS_POST(fi_tinject(a->ep, bytes, 4096, a->peer, TAG));
-	rs_expect_next(b, TAG, bytes, 4096);
+	RS_RETURNS(-FI_EMSGSIZE, fi_tinject(a->ep, bytes, 1025, a->peer, TAG));
+	RS_POST(fi_tinject(a->ep, bytes, 1024, a->peer, TAG));
+	rs_expect_next(b, TAG, bytes, 1024);
 }
 
 static ssize_t store_bytes(struct rs_node *node, void *bytes, size_t count, struct rs_remote to)

@@ -28,7 +28,7 @@ void sim_script_choose_setup(void)
 	sim_setup.hides_speed = sim_chance(30);
 	sim_setup.segment_size = sim_pick(segments);
 	sim_setup.socket_buffer = sim_scaled(4, 64) * SIM_KIB;
-	sim_setup.eager_size = sim_scaled(RS_INJECT_SIZE / SIM_KIB, 12) * SIM_KIB;
+	sim_setup.eager_size = sim_scaled(2, 8) * SIM_KIB;
 	sim_setup.piece_size = sim_scaled(2, 8) * SIM_KIB;
 	sim_setup.loan_size = sim_chance(70) ? sim_scaled(1, 16) * SIM_KIB : 0;
 	sim_setup.push_size = sim_chance(80) ? sim_scaled(2, 64) * SIM_KIB : 0;

@@ -102,7 +102,7 @@ static void post_operations(struct rs_node *node, struct round *round, struct rs
 
 static void run_traffic(unsigned int percent, bool connected, uint64_t seed)
 {
-	static const size_t limits[] = { 64, 4096, 8192, 65536, 200000 };
+	static const size_t limits[] = { 64, 1024, 8192, 65536, 200000 };
 	static struct round rounds[ROUNDS];
 	const size_t most = limits[RS_COUNT(limits) - 1];
 	RS_PAIR(origin, target, .caps = RS_ONE_SIDED);

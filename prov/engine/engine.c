@@ -206,7 +206,7 @@ bool rs_engine_look_around(struct rs_engine *engine)
 	return ready;
 }
 
-void rs_engine_finish_poll(struct rs_engine *engine, bool active)
+bool rs_engine_finish_poll(struct rs_engine *engine, bool active)
 {
 	unsigned int period = engine->poller.data_watches ? POLLS_PER_DATA_LOOK : RS_POLLS_PER_LOOK;
 
@@ -214,8 +214,9 @@ void rs_engine_finish_poll(struct rs_engine *engine, bool active)
 		period *= ACTIVE_FACTOR;
 	if (atomic_load_explicit(&engine->due, memory_order_relaxed) ||
 	    !(engine->rounds & (period - 1)))
-		rs_engine_look_around(engine);
+		active = rs_engine_look_around(engine);
 	rs_arrears_settle(&engine->site.arrears);
+	return active;
 }
 
 void rs_engine_hand_over(struct rs_engine *engine)

@@ -75,8 +75,8 @@ RS_INLINE void rs_engine_note_post(struct rs_engine *engine, size_t length)
 /* Under the lock: runs the descriptors and the timers. Returns whether a descriptor was ready. */
 bool rs_engine_look_around(struct rs_engine *engine);
 
-/* After a poll that was @active or not: looks around if it is time to, and settles the arrears. */
-void rs_engine_finish_poll(struct rs_engine *engine, bool active);
+/* After a poll that was @active or not: does that if it is time to, and settles the arrears. */
+bool rs_engine_finish_poll(struct rs_engine *engine, bool active);
 
 RS_INLINE void rs_engine_count_poll(struct rs_engine *engine)
 {
@@ -96,7 +96,7 @@ RS_INLINE bool rs_engine_progress(struct rs_engine *engine)
 	if (rs_unlikely(atomic_load_explicit(&engine->due, memory_order_relaxed) ||
 			!(engine->rounds % RS_POLLS_PER_LOOK) || engine->poller.data_watches ||
 			engine->site.arrears.count))
-		rs_engine_finish_poll(engine, active);
+		active |= rs_engine_finish_poll(engine, active);
 	rs_engine_settle(engine);
 	return active;
 }

@@ -138,8 +138,8 @@ struct rs_link_ops {
 	bool spans_hosts;
 	/* It works only on a device that has RDMA. A first contact goes by another, if it can. */
 	bool needs_rdma;
-	/* The largest payload that is best sent in a frame, 4 KiB at least; and the best size of a
-	 * piece. */
+	/* The largest payload that is best sent in a frame, the inject size at least; and the best
+	 * size of a piece. */
 	uint32_t eager_size;
 	uint32_t piece_size;
 	/* What it moves in about a round trip. 0 if pieces are best not sent before a pull. */

@@ -1,8 +1,8 @@
 /*
  * encode.c: an operation's frame: eager with its payload, or with an offer in place of it.
  *
- * All bookkeeping comes before the first byte is written: in a ring, a reader that polls takes the
- * cache line back in any pause.
+ * No bookkeeping comes between the first byte and the commit: in a ring, a reader that polls takes
+ * the cache line back in any pause.
  */
 #include "mem/arithmetic.h"
 #include "xfer/operation.h"
@@ -124,6 +124,7 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 	static const struct rs_vector nothing;
 	struct rs_wire_offer offer;
 	char *frame, *next;
+	uint64_t id = 0;
 
 	if (offered) {
 		flags = (flags & RS_WIRE_INVALIDATE) | RS_WIRE_OFFER;
@@ -139,7 +140,7 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 	if (offered)
 		make_offer(operation, &offer);
 	else if (flags & RS_WIRE_ANSWER)
-		offer.id = ask(operation, &nothing);
+		id = ask(operation, &nothing);
 	message.head = make_head(
 		operation, request->kind == RS_REQUEST_TAGGED ? RS_FRAME_TAGGED : RS_FRAME_MESSAGE,
 		flags);
@@ -148,7 +149,7 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 	if (offered)
 		rs_wire_put(next, &offer, sizeof(offer));
 	else if (flags & RS_WIRE_ANSWER)
-		next = rs_wire_put(next, &offer.id, sizeof(offer.id));
+		next = rs_wire_put(next, &id, sizeof(id));
 	if (offered || trails)
 		commit(operation, size, offered, urgency);
 	else

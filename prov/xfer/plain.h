@@ -23,7 +23,7 @@ RS_INLINE bool rs_plain_suits(const struct rs_receiver *receiver)
 	return receiver->completions && !receiver->source_errors && !receiver->shared;
 }
 
-/* Reads of its queue will try the rings of @peer first, if it has any. The receiver suits. */
+/* Reads of its queue will try the rings of @peer first. It is its endpoint's first, and suits. */
 RS_INLINE void rs_plain_make_partner(struct rs_receiver *receiver, struct rs_peer *peer)
 {
 	const struct rs_path *path = peer->channel.in_place;

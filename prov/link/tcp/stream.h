@@ -70,7 +70,7 @@ struct rs_tcp_stream {
 	} state;
 	bool admitted;
 	bool hot;
-	bool has_lent; /* so the link's pipe is closed with it */
+	bool has_lent; /* so the link's pipe gives its descriptors back with it */
 	int error;     /* of a write: the next read reports it */
 	unsigned int idle_polls;
 	uint16_t wary; /* of reading a piece into the block: see input.c */
