@@ -49,6 +49,16 @@ bool loan_covers(const void *bytes, size_t length, bool writes)
 	return false;
 }
 
+bool loan_is_near(const void *byte)
+{
+	for (const struct loan *loan = newest; loan; loan = loan->older) {
+		if ((uintptr_t)byte - (uintptr_t)(loan->bytes - LOAN_GUARD) <
+		    loan->length + 2 * LOAN_GUARD)
+			return true;
+	}
+	return false;
+}
+
 void loan_settle_all(void)
 {
 	while (newest) {

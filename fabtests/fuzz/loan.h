@@ -28,6 +28,9 @@ void loan_take_back(struct loan *loan);
 /* Whether the range lies within one loan that is still out, and that allows it. */
 bool loan_covers(const void *bytes, size_t length, bool writes);
 
+/* Whether that byte belongs to a loan or to its guards, taken back or not. */
+bool loan_is_near(const void *byte);
+
 /* At the end of a run: checks them all, and frees them. */
 void loan_settle_all(void);
 

@@ -226,6 +226,7 @@ static void take_completion(const struct rs_completion *completion)
 void node_settle(struct node *node)
 {
 	rs_agenda_run_tasks(&node->site.agenda);
+	rs_arrears_settle(&node->site.arrears);
 	while (rs_completions_count(&node->completions)) {
 		struct rs_completion completion = *rs_completions_first(&node->completions);
 

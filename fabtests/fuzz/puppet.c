@@ -225,6 +225,17 @@ struct puppet_path *puppet_choose(void)
 	return NULL;
 }
 
+/* A trail that finds no receive goes to the provider's own memory, which the sanitizer guards. */
+static bool fill_waiting_message(const struct rs_buffer *sink, const struct rs_piece *piece)
+{
+	if (piece->sink != RS_TRAIL || sink->count != 1 || loan_is_near(sink->iov->iov_base))
+		return false;
+	check_range(sink, piece->offset, piece->length, false);
+	memset((char *)sink->iov->iov_base + piece->offset, 0x11, piece->length);
+	fuzz_reach(true, "a trail fills a message that waits");
+	return true;
+}
+
 /* Returns whether the path is still the one that it was. */
 static bool finish_piece(struct puppet_path *path)
 {
@@ -232,7 +243,7 @@ static bool finish_piece(struct puppet_path *path)
 
 	if (!piece.length)
 		return true;
-	if (path->sink)
+	if (path->sink && !fill_waiting_message(path->sink, &piece))
 		check_range(path->sink, piece.offset, piece.length, true);
 	fuzz_reach(path->sink, "a piece lands");
 	path->piece.length = 0;
