@@ -13,7 +13,7 @@ struct rs_message {
 	void *claimer;
 	bool queued; /* a receive can match it */
 	bool tagged;
-	char payload[];
+	_Alignas(16) char payload[];
 };
 
 /* It counts against the budgets from now on. The caller fills in its payload, and queues it. */
