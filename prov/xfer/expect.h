@@ -9,22 +9,28 @@
 #include "xfer/message.h"
 #include "xfer/plain.h"
 
-/* Returns false unless a receive from @address is from anybody, or from a peer that is there. */
+/* Returns false unless a receive from @address is from anybody (NULL), or a peer that is there. */
 RS_INLINE bool rs_receiver_plain_source(const struct rs_receiver *receiver, fi_addr_t address,
-					uint64_t *source)
+					struct rs_peer **source)
 {
 	const struct rs_endpoint *endpoint = receiver->endpoint;
 
-	*source = RS_ANY_SOURCE;
+	*source = NULL;
 	if (rs_likely(receiver->directed && address != FI_ADDR_UNSPEC) || !endpoint->index_mask) {
-		const struct rs_peer *peer = rs_peer_at(endpoint, address);
+		struct rs_peer *peer = rs_peer_at(endpoint, address);
 
 		if (rs_unlikely(!peer || peer->channel.state != RS_CHANNEL_OPEN))
 			return false;
 		if (rs_likely(receiver->directed))
-			*source = peer->index;
+			*source = peer;
 	}
 	return true;
+}
+
+RS_INLINE struct rs_pattern rs_plain_pattern(uint64_t tag, uint64_t ignore,
+					     const struct rs_peer *source)
+{
+	return (struct rs_pattern){ tag, ignore, source ? source->index : RS_ANY_SOURCE };
 }
 
 /* Where no message waits. It leaves no task. */
@@ -34,7 +40,7 @@ RS_INLINE bool rs_receiver_try_post(struct rs_receiver *receiver, bool tagged, v
 {
 	struct rs_inbox *inbox = receiver->inbox;
 	struct rs_receive *receive;
-	uint64_t source;
+	struct rs_peer *source;
 
 	if (rs_unlikely(!rs_list_empty(&inbox->arrived[tagged].items) ||
 			!rs_receiver_plain_source(receiver, address, &source)))
@@ -46,13 +52,15 @@ RS_INLINE bool rs_receiver_try_post(struct rs_receiver *receiver, bool tagged, v
 	receive->flags = flags;
 	receive->poster = receiver;
 	receive->posted_at = *inbox->now;
-	receive->posted.pattern = (struct rs_pattern){ tag, ignore, source };
+	receive->posted.pattern = rs_plain_pattern(tag, ignore, source);
 	receive->buffer.count = 1;
 	receive->buffer.length = length;
 	receive->buffer.iov[0] = (struct iovec){ buffer, length };
-	if (tagged && source != RS_ANY_SOURCE && rs_list_empty(&inbox->posted[tagged].items) &&
+	if (tagged && source && receiver->completions &&
+	    rs_unlikely(receiver->completions->partner != source) &&
+	    rs_list_empty(&inbox->posted[tagged].items) &&
 	    receiver == receiver->endpoint->receivers && rs_plain_suits(receiver))
-		rs_plain_make_partner(receiver, rs_peer_at(receiver->endpoint, address));
+		rs_plain_make_partner(receiver, source);
 	rs_posted_add(&inbox->posted[tagged], &receive->posted);
 	return true;
 }
@@ -64,14 +72,17 @@ RS_INLINE bool rs_receiver_try_take(struct rs_receiver *receiver, bool tagged, v
 {
 	struct rs_message *message = rs_list_first(&receiver->inbox->arrived[tagged].items,
 						   struct rs_message, arrived.node);
-	struct rs_pattern pattern = { .tag = tag, .ignore = ignore };
 	const struct rs_envelope *envelope = message ? &message->envelope : NULL;
+	struct rs_pattern pattern;
+	struct rs_peer *source;
 
 	if (!envelope || (envelope->flags & ~RS_WIRE_DATA) || envelope->offer.length > length ||
 	    !rs_plain_suits(receiver) || !rs_completions_has_room(receiver->completions) ||
 	    (receiver->selective && !(flags & FI_COMPLETION)) ||
-	    !rs_receiver_plain_source(receiver, address, &pattern.source) ||
-	    !rs_pattern_matches(&pattern, envelope->tag, envelope->peer->index))
+	    !rs_receiver_plain_source(receiver, address, &source))
+		return false;
+	pattern = rs_plain_pattern(tag, ignore, source);
+	if (!rs_pattern_matches(&pattern, envelope->tag, envelope->peer->index))
 		return false;
 	rs_copy(buffer, message->payload, envelope->offer.length);
 	rs_completions_add(receiver->completions,
