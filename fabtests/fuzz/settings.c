@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "base/settings.h"
 #include "fuzz.h"
@@ -82,6 +84,23 @@ int __wrap_open(const char *path, int flags, ...)
 	return __real_open(path, flags, mode);
 }
 
+/* The name that hashes highest with @byte, so that a new setting changes few inputs' meaning. */
+static const char *name_for(uint8_t byte)
+{
+	const char *best = NULL;
+	uint64_t highest = 0;
+
+	for (size_t i = 0; i < name_count; i++) {
+		uint64_t hash = XXH3_64bits_withSeed(names[i], strlen(names[i]), byte);
+
+		if (hash >= highest) {
+			highest = hash;
+			best = names[i];
+		}
+	}
+	return best;
+}
+
 /* Returns its length. A high byte stands for a word, or a setting's name, and 0xff ends it. */
 static size_t compose(void)
 {
@@ -94,7 +113,7 @@ static size_t compose(void)
 		else if (byte < 0xc0)
 			length += sprintf(text + length, "%s", words[byte % rs_count_of(words)]);
 		else if (byte < 0xfe)
-			length += sprintf(text + length, "\n%s=", names[byte % name_count]);
+			length += sprintf(text + length, "\n%s=", name_for(byte));
 		else
 			text[length++] = fuzz_byte();
 	}
@@ -170,7 +189,7 @@ void fuzz_run(void)
 
 		compose();
 		snprintf(entries[i], sizeof(entries[i]), which < 224 ? "%s=%s" : "%.11s%s",
-			 names[which % name_count], text);
+			 name_for(which), text);
 		environment[i] = entries[i];
 	}
 	environment[count] = "FI_RIPSTOP_CONFIG=site";
