@@ -8,8 +8,8 @@
 
 all_parts=(mpi api sweep variants mpich threads overlap hpcc lammps imb)
 
-# The largest message of each of Ripstop's protocols: within a cache line, injected, in one record
-# of shared memory, always trailing there, eager over TCP, pushed whole there, and not lent.
+# The largest message of each of Ripstop's protocols: within a cache line, injected, always in one
+# record of shared memory, in one if there is room, eager over TCP, pushed whole there, and not lent.
 thresholds=(32 1024 8192 16384 65536 524288 1048576)
 
 mpi_columns="lat8=8 B, µs|lat4k=4 KiB, µs|lat64k=64 KiB, µs|lat4m=4 MiB, µs|rate8=8 B, M/s|\

@@ -13,10 +13,10 @@ static void expect_copy(size_t from, size_t to, size_t length)
 {
 	unsigned char *place = target + PAGE + to;
 
-	for (int past_cache = 0; past_cache < 2; past_cache++) {
+	for (int way = -1; way < RS_COPY_WAYS && (way < 0 || length > RS_COPY_STEP); way++) {
 		memset(place - MARGIN, BLANK, length + 2 * MARGIN);
-		if (past_cache)
-			rs_copy_past_cache((char *)place, (const char *)source + from, length);
+		if (way >= 0)
+			rs_copy_by(way, place, source + from, length);
 		else
 			rs_copy(place, source + from, length);
 		assert_memory_equal(place, source + from, length);

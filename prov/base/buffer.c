@@ -6,13 +6,9 @@
 #include <emmintrin.h>
 #endif
 
-/* Below this the instruction takes too long to start. */
-#define LONG_COPY 8256
-
-void rs_copy_long(char *to, const char *from, size_t length)
+static void copy_in_steps(char *to, const char *from, size_t length)
 {
-	bool in_steps = length < LONG_COPY || rs_is_slow_distance((uintptr_t)to, (uintptr_t)from);
-	size_t step = in_steps ? RS_COPY_STEP : length;
+	size_t step = RS_COPY_STEP;
 
 	/* Or the compiler would know the most that each call copies, and use the instruction. */
 	__asm__("" : "+r"(step));
@@ -20,7 +16,7 @@ void rs_copy_long(char *to, const char *from, size_t length)
 		memcpy(to + done, from + done, rs_min(step, length - done));
 }
 
-void rs_copy_past_cache(char *to, const char *from, size_t length)
+static void copy_past_cache(char *to, const char *from, size_t length)
 {
 	size_t done = rs_min(-(uintptr_t)to % RS_CACHE_LINE, length);
 
@@ -40,6 +36,16 @@ void rs_copy_past_cache(char *to, const char *from, size_t length)
 #ifdef __SSE2__
 	_mm_sfence();
 #endif
+}
+
+void rs_copy_by(enum rs_copy_way way, void *to, const void *from, size_t length)
+{
+	if (way == RS_COPY_PAST_CACHE)
+		copy_past_cache(to, from, length);
+	else if (way == RS_COPY_IN_STEPS || rs_is_slow_distance((uintptr_t)to, (uintptr_t)from))
+		copy_in_steps(to, from, length);
+	else
+		memcpy(to, from, length);
 }
 
 size_t rs_buffer_slice(const struct rs_buffer *buffer, uint64_t offset, uint64_t length,

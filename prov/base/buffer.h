@@ -53,9 +53,24 @@ RS_INLINE void rs_copy_short(void *to, const void *from, size_t length)
 
 /* Up to this length, glibc does without that instruction on every processor. */
 #define RS_COPY_STEP 2048
+/* Below this the instruction takes too long to start. */
+#define RS_LONG_COPY 6144
 
-/* For more than RS_COPY_STEP bytes. */
-void rs_copy_long(char *to, const char *from, size_t length);
+enum rs_copy_way {
+	RS_COPY_IN_STEPS,   /* with vector stores */
+	RS_COPY_WHOLE,	    /* as glibc sees fit, except at a slow distance */
+	RS_COPY_PAST_CACHE, /* to memory. Later stores are seen after these */
+};
+
+/* How many of those this processor has. */
+#ifdef __SSE2__
+#define RS_COPY_WAYS 3
+#else
+#define RS_COPY_WAYS 2
+#endif
+
+/* As memcpy(), for more than RS_COPY_STEP bytes. */
+void rs_copy_by(enum rs_copy_way way, void *to, const void *from, size_t length);
 
 /* As memcpy(), for any length. NULL with 0 is fine. */
 RS_INLINE void rs_copy(void *to, const void *from, size_t length)
@@ -65,20 +80,9 @@ RS_INLINE void rs_copy(void *to, const void *from, size_t length)
 	else if (length <= RS_COPY_STEP)
 		memcpy(to, from, length);
 	else
-		rs_copy_long(to, from, length);
+		rs_copy_by(length < RS_LONG_COPY ? RS_COPY_IN_STEPS : RS_COPY_WHOLE, to, from,
+			   length);
 }
-
-/*
- * As memcpy(), but to memory and not to this core's cache, where the processor has a way. Later
- * stores are seen after these.
- */
-void rs_copy_past_cache(char *to, const char *from, size_t length);
-
-#ifdef __SSE2__
-#define RS_CAN_COPY_PAST_CACHE true
-#else
-#define RS_CAN_COPY_PAST_CACHE false
-#endif
 
 /* In these three, @offset + @length lies within @buffer. */
 void rs_buffer_read(const struct rs_buffer *buffer, uint64_t offset, void *to, size_t length);

@@ -12,15 +12,23 @@
  * Up to this length, two copies are over before a direct fetch has begun. Beyond it the receiver
  * times both, and asks for trails for each power of two where pieces win.
  */
-#define RS_SHORT_TRAIL 16384
+#define RS_WHOLE_LIMIT 16384
 #define RS_TRAIL_CLASSES 3
+
+/* A ring's reader takes back the two lines that it polls, so what lies there is written last. */
+#define RS_POLLED_PAYLOAD (RS_CACHE_LINE + RS_RING_SHORT_FRAME - sizeof(struct rs_wire_message))
+
+static inline bool rs_is_trail_size(uint64_t length)
+{
+	return length > RS_WHOLE_LIMIT && length <= RS_TRAIL_LIMIT;
+}
 
 static inline unsigned int rs_trail_class(size_t length)
 {
-	return 63 - __builtin_clzll(length / RS_SHORT_TRAIL);
+	return 63 - __builtin_clzll(length / RS_WHOLE_LIMIT);
 }
 
-_Static_assert(RS_TRAIL_LIMIT < RS_SHORT_TRAIL << RS_TRAIL_CLASSES, "each length has a class");
+_Static_assert(RS_TRAIL_LIMIT < RS_WHOLE_LIMIT << RS_TRAIL_CLASSES, "each length has a class");
 
 struct rs_lane;
 
@@ -69,7 +77,7 @@ struct rs_channel {
 	uint64_t outflow_bytes; /* how many */
 	unsigned int sources;	/* among the transfers */
 	uint8_t push_ban;	/* so many more offers must be awaited before one is pushed */
-	uint8_t trails[RS_TRAIL_CLASSES]; /* how many more long ones the peer has asked for */
+	uint8_t trails[RS_TRAIL_CLASSES]; /* how many more the peer has asked for */
 	struct rs_list orphans;		  /* pieces on paths that the peer has yet to fence */
 	struct rs_list resends;		  /* pieces that the fence showed not to have landed */
 	struct rs_list undecided; /* sinks that may be fetched directly, waiting their turn */
@@ -193,40 +201,62 @@ RS_INLINE void rs_channel_commit(struct rs_channel *channel, size_t length, enum
 }
 
 /*
- * Puts @payload in the rest of @frame, behind @head_length bytes, and commits it to go now. It
- * @stays if it is unchanged until the site's arrears are next settled.
+ * Fills @frame with @head and @payload, and commits it to go now. The payload @stays if it is
+ * unchanged until the site's arrears are next settled.
  */
-RS_INLINE void rs_channel_commit_with(struct rs_channel *channel, void *frame, size_t head_length,
-				      const void *payload, size_t length, bool stays)
+RS_INLINE void rs_channel_commit_with(struct rs_channel *channel, void *frame, const void *head,
+				      size_t head_length, const void *payload, size_t length,
+				      bool stays)
 {
-	if (rs_unlikely(length > RS_COPY_STEP) && !channel->in_place) {
-		rs_channel_commit_long_kept(channel, payload, length, stays);
-		return;
+	char *to = (char *)frame + head_length;
+
+	if (rs_unlikely(length > RS_POLLED_PAYLOAD) && channel->in_place) {
+		rs_path_fill(channel->in_place, to + RS_POLLED_PAYLOAD,
+			     (const char *)payload + RS_POLLED_PAYLOAD, length - RS_POLLED_PAYLOAD);
+		memcpy(frame, head, head_length);
+		memcpy(to, payload, RS_POLLED_PAYLOAD);
+	} else {
+		memcpy(frame, head, head_length);
+		if (rs_unlikely(length > RS_COPY_STEP)) {
+			rs_channel_commit_long_kept(channel, payload, length, stays);
+			return;
+		}
+		rs_copy(to, payload, length);
 	}
-	rs_path_fill(channel->in_place, (char *)frame + head_length, payload, length);
 	rs_channel_commit(channel, head_length + length, RS_SEND_NOW);
 }
 
-/*
- * Whether a message's payload should trail its frame, so that the peer copies the first bytes out
- * while this end copies the last ones in. If so, the frame can be reserved.
- */
-RS_INLINE bool rs_channel_can_trail(struct rs_channel *channel, size_t length)
+/* Whether a payload beyond the eager size can be copied to the path now, with no offer. */
+RS_INLINE bool rs_channel_has_room_for(struct rs_channel *channel, size_t length)
 {
 	struct rs_path *path = channel->in_place;
 
 	/* Behind an offer it would only be in the way of that one's pieces. */
-	return length > channel->eager_size && length <= RS_TRAIL_LIMIT && path &&
-	       !channel->sources &&
-	       (length <= RS_SHORT_TRAIL || channel->trails[rs_trail_class(length)]) &&
-	       path->ops->can_trail && path->ops->can_trail(path, length);
+	return path && !channel->sources && path->ops->can_trail &&
+	       path->ops->can_trail(path, length);
+}
+
+/* Whether a message's payload had best go in its frame. */
+RS_INLINE bool rs_channel_takes_whole(struct rs_channel *channel, size_t length)
+{
+	return rs_likely(length <= channel->eager_size) ||
+	       (length <= RS_WHOLE_LIMIT && rs_channel_has_room_for(channel, length));
+}
+
+/*
+ * Whether it should trail its frame, so that the peer copies the first bytes out while this end
+ * copies the last ones in. If so, the frame can be reserved.
+ */
+RS_INLINE bool rs_channel_can_trail(struct rs_channel *channel, size_t length)
+{
+	return rs_is_trail_size(length) && channel->trails[rs_trail_class(length)] &&
+	       rs_channel_has_room_for(channel, length);
 }
 
 /* Right after that frame's commit. */
 RS_INLINE void rs_channel_trail(struct rs_channel *channel, struct rs_buffer payload, size_t length)
 {
-	if (length > RS_SHORT_TRAIL)
-		channel->trails[rs_trail_class(length)]--;
+	channel->trails[rs_trail_class(length)]--;
 	channel->in_place->ops->trail(channel->in_place, RS_TRAIL, &payload, length);
 }
 

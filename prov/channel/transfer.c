@@ -131,14 +131,9 @@ void rs_transfer_take_trail(struct rs_transfer *transfer, struct rs_channel *cha
 	transfer->remote = remote;
 }
 
-static bool is_long_trail(uint64_t length)
-{
-	return length > RS_SHORT_TRAIL && length <= RS_TRAIL_LIMIT;
-}
-
 static unsigned int trails_to_ask_for(const struct rs_transfer *sink)
 {
-	if (!is_long_trail(sink->length))
+	if (!rs_is_trail_size(sink->length))
 		return 0;
 	return sink->deciding ? rs_choice_spare_pieces(&sink->channel->hub->choice, sink->length,
 						       UINT8_MAX)
@@ -334,7 +329,7 @@ void rs_transfer_on_pull(struct rs_channel *channel, struct rs_reader *reader)
 		channel->push_ban = PUSH_BAN;
 	else if (channel->push_ban)
 		channel->push_ban--;
-	if (is_long_trail(frame.length))
+	if (rs_is_trail_size(frame.length))
 		channel->trails[rs_trail_class(frame.length)] =
 			rs_min(frame.head.detail, UINT8_MAX);
 	source->pulled = true;

@@ -113,22 +113,10 @@ struct rs_path {
 	struct rs_link *link;
 	/* If not NULL, its owner may put frames in and take frames out with no call. */
 	struct rs_rings *rings;
-	bool past_cache; /* a long payload reaches its peer sooner through memory */
 	/* On a link that spans hosts; known by the first frame. */
 	struct rs_ip local;
 	struct rs_ip remote;
 };
-
-#define RS_PAST_CACHE_LENGTH 3072
-
-/* Copies a payload to the room that @path has reserved; or with NULL to any memory. */
-RS_INLINE void rs_path_fill(const struct rs_path *path, void *to, const void *from, size_t length)
-{
-	if (rs_unlikely(length >= RS_PAST_CACHE_LENGTH) && path && path->past_cache)
-		rs_copy_past_cache(to, from, length);
-	else
-		rs_copy(to, from, length);
-}
 
 struct rs_link_ops {
 	enum rs_link_id id;
@@ -174,6 +162,8 @@ struct rs_link_ops {
 	/* A lossless link lets a frame be built in place. NULL means no room, as above. */
 	void *(*reserve)(struct rs_path *path, size_t length);
 	void (*commit)(struct rs_path *path, size_t length);
+	/* Copies more than RS_COPY_STEP bytes to such room. Optional. */
+	void (*fill)(struct rs_path *path, void *to, const void *from, size_t length);
 	/* Wakes the other end, when the path's rings say so. */
 	void (*wake)(struct rs_path *path);
 	/*
@@ -226,6 +216,15 @@ struct rs_link_ops {
 	 */
 	void (*close)(struct rs_path *path, bool gently);
 };
+
+/* Copies a payload to the room that @path has reserved; or with NULL to any memory. */
+RS_INLINE void rs_path_fill(struct rs_path *path, void *to, const void *from, size_t length)
+{
+	if (rs_unlikely(length > RS_COPY_STEP) && path && path->ops->fill)
+		path->ops->fill(path, to, from, length);
+	else
+		rs_copy(to, from, length);
+}
 
 struct rs_link {
 	const struct rs_link_ops *ops;

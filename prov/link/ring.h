@@ -138,6 +138,12 @@ RS_INLINE const char *rs_ring_frame(const struct rs_ring_reader *reader, uint64_
 	return word <= RS_RING_SIZE - start ? reader->bytes + start : NULL;
 }
 
+/* Before a long frame is copied: the writer has taken the next line, which is read right after. */
+RS_INLINE void rs_ring_look_past(const struct rs_ring_reader *reader, size_t length)
+{
+	__builtin_prefetch(rs_ring_word(reader->bytes, reader->tail + rs_ring_footprint(length)));
+}
+
 /* Steps over that frame. */
 RS_INLINE void rs_ring_step(struct rs_ring_reader *reader, size_t length)
 {

@@ -194,6 +194,14 @@ RS_INLINE void take(struct rs_peer *peer, struct rs_reader reader, bool tagged)
 			  rs_credit_charge(RS_BUDGET_HEADERS, length));
 }
 
+bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
+			struct fi_cq_tagged_entry *entry)
+{
+	rs_ring_look_past(&peer->channel.in_place->rings->reader,
+			  sizeof(struct rs_wire_message) + length);
+	return length <= RS_EAGER_LIMIT && rs_plain_take(peer, frame, length, entry);
+}
+
 void rs_arrival_take_message(struct rs_peer *peer, struct rs_reader reader)
 {
 	take(peer, reader, false);

@@ -50,18 +50,18 @@ static void commit(struct rs_operation *operation, size_t size, bool offered,
 }
 
 /* The payload of one that is @answered stays until then, and the answer acknowledges it. */
-static void commit_eager(struct rs_operation *operation, char *frame, size_t head_length,
-			 bool answered, enum rs_urgency urgency)
+static void commit_eager(struct rs_operation *operation, char *frame, const void *head,
+			 size_t head_length, bool answered, enum rs_urgency urgency)
 {
 	const struct rs_vector *payload = &operation->request.payload;
 	struct rs_channel *channel = &operation->peer->channel;
 
 	if (urgency == RS_SEND_NOW && payload->count == 1) {
-		rs_channel_commit_with(channel, frame, head_length, payload->iov->iov_base,
+		rs_channel_commit_with(channel, frame, head, head_length, payload->iov->iov_base,
 				       payload->length,
 				       answered && !(operation->request.flags & FI_INJECT));
 	} else {
-		put_vector(channel, frame + head_length, payload);
+		put_vector(channel, rs_wire_put(frame, head, head_length), payload);
 		rs_channel_commit(channel, head_length + payload->length, urgency);
 	}
 }
@@ -115,45 +115,44 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 	size_t length = request->payload.length;
 	size_t header_charge = rs_credit_charge(RS_BUDGET_HEADERS, length);
 	size_t data_charge = rs_credit_charge(RS_BUDGET_DATA, length);
-	bool trails = data->available >= data_charge && rs_channel_can_trail(channel, length);
-	bool offered = !trails && (length > channel->eager_size ||
-				   (data->available < data_charge && data->refused));
+	bool has_credit = data->available >= data_charge;
+	bool trails = has_credit && rs_channel_can_trail(channel, length);
+	bool offered = has_credit ? !trails && !rs_channel_takes_whole(channel, length)
+				  : length > channel->eager_size || data->refused;
 	uint8_t flags = answer_flags(operation);
-	struct rs_wire_message message = { .tag = request->tag, .data = request->data };
-	size_t size = sizeof(message);
+	struct {
+		struct rs_wire_message message;
+		struct rs_wire_offer offer; /* or its id alone, or nothing */
+	} start = { .message = { .tag = request->tag, .data = request->data } };
+	size_t size = sizeof(start.message);
 	static const struct rs_vector nothing;
-	struct rs_wire_offer offer;
-	char *frame, *next;
-	uint64_t id = 0;
+	char *frame;
 
 	if (offered) {
 		flags = (flags & RS_WIRE_INVALIDATE) | RS_WIRE_OFFER;
-		size += sizeof(struct rs_wire_offer);
+		size = sizeof(start);
 		data_charge = 0;
-	} else {
-		size += (flags & RS_WIRE_ANSWER ? sizeof(uint64_t) : 0) + (trails ? 0 : length);
+	} else if (flags & RS_WIRE_ANSWER) {
+		size += sizeof(start.offer.id);
 	}
 	if (headers->available < header_charge || data->available < data_charge ||
-	    !(frame = rs_channel_try_reserve(channel, size)))
+	    !(frame = rs_channel_try_reserve(channel, size + (offered || trails ? 0 : length))))
 		return RS_START_LATER;
 
 	if (offered)
-		make_offer(operation, &offer);
+		make_offer(operation, &start.offer);
 	else if (flags & RS_WIRE_ANSWER)
-		id = ask(operation, &nothing);
-	message.head = make_head(
+		start.offer.id = ask(operation, &nothing);
+	start.message.head = make_head(
 		operation, request->kind == RS_REQUEST_TAGGED ? RS_FRAME_TAGGED : RS_FRAME_MESSAGE,
 		flags);
-	message.head.detail = trails ? length : 0;
-	next = rs_wire_put(frame, &message, sizeof(message));
-	if (offered)
-		rs_wire_put(next, &offer, sizeof(offer));
-	else if (flags & RS_WIRE_ANSWER)
-		next = rs_wire_put(next, &id, sizeof(id));
-	if (offered || trails)
+	start.message.head.detail = trails ? length : 0;
+	if (offered || trails) {
+		rs_copy(frame, &start, size);
 		commit(operation, size, offered, urgency);
-	else
-		commit_eager(operation, frame, next - frame, flags & RS_WIRE_ANSWER, urgency);
+	} else {
+		commit_eager(operation, frame, &start, size, flags & RS_WIRE_ANSWER, urgency);
+	}
 	if (trails)
 		rs_channel_trail(channel, rs_vector_buffer(&request->payload), length);
 

@@ -75,6 +75,30 @@ RS_INLINE bool rs_plain_deliver(struct rs_peer *peer, struct rs_receiver *receiv
 	return true;
 }
 
+/* Delivers and charges a tagged one, unless that would call for a review of its credit. */
+RS_INLINE bool rs_plain_take(struct rs_peer *peer, const char *frame, size_t length,
+			     struct fi_cq_tagged_entry *entry)
+{
+	struct rs_credit *credits = peer->channel.credits;
+
+	for (int id = 0; id < RS_BUDGET_COUNT; id++) {
+		uint64_t charge = rs_credit_charge(id, length);
+
+		if (rs_unlikely(charge && credits[id].received + charge > credits[id].review_at))
+			return false;
+	}
+	if (!rs_plain_deliver(peer, peer->endpoint->receivers, true, false, frame, length, entry))
+		return false;
+	for (int id = 0; id < RS_BUDGET_COUNT; id++)
+		credits[id].received += rs_credit_charge(id, length);
+	return true;
+}
+
+/* The same beyond the inject size. It is apart, so that the charges of a short one are constants.
+ */
+bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
+			struct fi_cq_tagged_entry *entry);
+
 /*
  * Takes up to @count tagged ones from the rings of a queue's @partner, and writes their entries, of
  * @entry_size bytes, straight into the caller's array. The queue is empty. It leaves no task.
@@ -82,8 +106,6 @@ RS_INLINE bool rs_plain_deliver(struct rs_peer *peer, struct rs_receiver *receiv
 RS_INLINE size_t rs_plain_read(struct rs_peer *partner, char *entries, size_t count,
 			       size_t entry_size)
 {
-	struct rs_credit *credit = &partner->channel.credits[RS_BUDGET_HEADERS];
-	struct rs_receiver *receiver = partner->endpoint->receivers;
 	struct rs_path *path = partner->channel.in_place;
 	struct rs_ring_reader *reader;
 	size_t taken = 0;
@@ -100,14 +122,14 @@ RS_INLINE size_t rs_plain_read(struct rs_peer *partner, char *entries, size_t co
 		    rs_unlikely(!(frame = rs_ring_frame(reader, length))))
 			break;
 		length -= sizeof(struct rs_wire_message);
-		if (rs_unlikely(length > RS_INJECT_SIZE ||
-				credit->received + RS_HEADER_CHARGE + length > credit->review_at ||
-				!rs_plain_deliver(partner, receiver, true, false, frame, length,
-						  entry)))
+		if (rs_likely(length <= RS_INJECT_SIZE)) {
+			if (rs_unlikely(!rs_plain_take(partner, frame, length, entry)))
+				break;
+		} else if (!rs_plain_take_long(partner, frame, length, entry)) {
 			break;
+		}
 		if (entry == &spare)
 			memcpy(entries, &spare, entry_size);
-		credit->received += RS_HEADER_CHARGE + length;
 		rs_ring_step(reader, sizeof(struct rs_wire_message) + length);
 		if (taken++)
 			rs_ring_read_ahead(reader);

@@ -83,22 +83,22 @@ RS_INLINE bool rs_sender_try_send(struct rs_sender *sender, const void *buffer, 
 {
 	struct rs_peer *peer = rs_peer_at(sender->endpoint, address);
 	struct rs_completions *completions = flags & FI_COMPLETION ? sender->completions : NULL;
-	struct rs_wire_message *message;
+	struct rs_wire_message message = { rs_message_head(flags), tag, data };
+	void *frame;
 
-	if (rs_unlikely(!peer || !peer->clear || length > peer->channel.eager_size ||
+	if (rs_unlikely(!peer || !peer->clear || !rs_channel_takes_whole(&peer->channel, length) ||
 			(completions && !rs_completions_has_room(completions))))
 		return false;
 	for (int id = 0; id < RS_BUDGET_COUNT; id++) {
 		if (rs_unlikely(peer->channel.credits[id].available < rs_credit_charge(id, length)))
 			return false;
 	}
-	message = rs_channel_try_reserve(&peer->channel, sizeof(*message) + length);
-	if (rs_unlikely(!message))
+	frame = rs_channel_try_reserve(&peer->channel, sizeof(message) + length);
+	if (rs_unlikely(!frame))
 		return false;
-	*message = (struct rs_wire_message){ rs_message_head(flags), tag, data };
-	message->head.flags |= rs_sender_wire_flags(sender);
-	message->head.context = rs_context_index(sender->endpoint, address);
-	rs_channel_commit_with(&peer->channel, message, sizeof(*message), buffer, length,
+	message.head.flags |= rs_sender_wire_flags(sender);
+	message.head.context = rs_context_index(sender->endpoint, address);
+	rs_channel_commit_with(&peer->channel, frame, &message, sizeof(message), buffer, length,
 			       completions && !(flags & FI_INJECT) && !sender->sends);
 
 	rs_sender_count(sender, peer, length);

@@ -66,6 +66,21 @@ struct rs_shm_fetch {
 	bool failed;
 };
 
+enum rs_shm_phase {
+	RS_SHM_USING,
+	RS_SHM_SETTLING,
+	RS_SHM_TIMING,
+};
+
+struct rs_shm_filling {
+	uint32_t left; /* bytes until the next phase */
+	uint8_t phase;
+	uint8_t way; /* in use */
+	uint8_t best, last_winner;
+	uint8_t size_class;	      /* the power of two that a trial times */
+	uint32_t costs[RS_COPY_WAYS]; /* nanoseconds for 64 KiB; 0 if unknown */
+};
+
 struct rs_shm_pair {
 	struct rs_path path;
 	struct rs_rings rings;
@@ -93,9 +108,7 @@ struct rs_shm_pair {
 	bool peer_lost;
 	struct rs_list paused_node;
 
-	/* ahead.c */
-	uint32_t until_trial; /* bytes of long records */
-	uint8_t memory_lead;
+	struct rs_shm_filling filling;
 
 	/* allowance.c */
 	uint8_t idle_reviews;
@@ -156,10 +169,10 @@ void rs_allowance_leave(struct rs_shm_pair *pair);
 /* Whether its ring holds two records of @length, or may grow so that it does. */
 bool rs_allowance_covers(struct rs_shm_pair *pair, size_t length);
 
-/* ahead.c: one of the two follows each record of @length bytes. */
-/* Keeps the path's @past_cache up to date. Returns whether the next room is best left alone. */
-bool rs_shm_weigh_ways(struct rs_shm_pair *pair, size_t length);
-void rs_shm_own_ahead(struct rs_shm_pair *pair, size_t length);
+/* filling.c */
+void rs_shm_fill(struct rs_path *path, void *to, const void *from, size_t length);
+/* After a record of @length bytes: takes the lines for another while the reader is busy. */
+void rs_shm_claim_ahead(struct rs_shm_pair *pair, size_t length);
 
 /* lifeline.c */
 void rs_lifeline_init(struct rs_shm *shm);

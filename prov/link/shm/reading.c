@@ -70,6 +70,7 @@ RS_INLINE void take_records(struct rs_shm_pair *pair, uint64_t word)
 		const char *frame = rs_ring_frame(reader, word);
 
 		if (rs_likely(frame)) {
+			rs_ring_look_past(reader, word);
 			rs_ring_step(reader, word);
 			pair->path.events->frame(&pair->path, frame, word);
 		} else {

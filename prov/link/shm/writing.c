@@ -1,8 +1,9 @@
 /* writing.c: putting frames and pieces in a ring, and ringing for a reader that does not poll. */
 #include "link/shm/pair.h"
 
-#define TRAIL_PIECES 8
-#define SMALLEST_TRAIL_PIECE 4096
+/* Each piece costs its reader a wait, and past the cache its writer a fence. */
+#define TRAIL_PIECES 4
+#define SMALLEST_TRAIL_PIECE 8192
 
 static uint64_t peer_consumed(const struct rs_shm_pair *pair)
 {
@@ -65,7 +66,7 @@ void rs_shm_commit(struct rs_path *path, size_t length)
 	rs_ring_commit(&pair->rings.writer, RS_RING_FRAME, length);
 	notify(pair);
 	if (length > RS_SHM_APART)
-		rs_shm_own_ahead(pair, length);
+		rs_shm_claim_ahead(pair, length);
 	else
 		rs_rings_write_ahead(&pair->rings);
 }
@@ -151,7 +152,6 @@ bool rs_shm_send_piece(struct rs_path *path, const struct rs_piece *piece,
 	pair->piece_bytes += piece->length;
 	fill_piece(pair, head, piece, buffer);
 	notify(pair);
-	rs_shm_weigh_ways(pair, piece->length);
 	return true;
 }
 
@@ -189,7 +189,7 @@ void rs_shm_trail(struct rs_path *path, uint64_t sink, const struct rs_buffer *b
 		fill_piece(pair, rs_ring_try_reserve(&pair->rings.writer, 0), &piece, buffer);
 	}
 	notify(pair);
-	rs_shm_own_ahead(pair, length);
+	rs_shm_claim_ahead(pair, length);
 }
 
 size_t rs_shm_tally_unread(struct rs_path *path, bool (*test)(const void *frame))

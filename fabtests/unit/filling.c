@@ -1,0 +1,139 @@
+/* filling.c: tests of which way a ring's writer copies in, under a clock that the test sets. */
+#include "unit.h"
+
+#include "link/shm/pair.h"
+
+#define LENGTH 6000
+#define SHORTER 3000
+#define MIB ((size_t)1 << 20)
+
+static _Alignas(4096) char ring[RS_RING_SIZE], payload[LENGTH];
+static struct rs_shm_pair pair;
+static uint64_t now, times[RS_COPY_WAYS];
+static size_t readings, timed_length, current_length;
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
+{
+	readings++;
+	timed_length = current_length;
+	now += times[pair.filling.way];
+	*time = rs_clock_timespec(now);
+	return 0;
+}
+
+static void make_fastest(enum rs_copy_way fastest)
+{
+	for (enum rs_copy_way way = 0; way < RS_COPY_WAYS; way++)
+		times[way] = way == fastest ? 300 : 500;
+}
+
+static int set_up(void **state)
+{
+	memset(ring, 0, sizeof(ring));
+	pair = (struct rs_shm_pair){ .rings.writer = { .bytes = ring, .limit = 32768 },
+				     .rings.reader.bytes = ring };
+	for (size_t i = 0; i < sizeof(payload); i++)
+		payload[i] = (char)(1 + random_below(255));
+	readings = 0;
+	return 0;
+}
+
+static bool take_record(size_t length)
+{
+	struct rs_ring_reader *reader = &pair.rings.reader;
+	struct rs_record record;
+	uint64_t word;
+
+	if (!rs_ring_peek(reader, &word))
+		return false;
+	assert_true(rs_ring_take(reader, word, &record));
+	if (record.kind != RS_RING_WRAP) {
+		assert_int_equal(record.length, length);
+		assert_false(memcmp(record.bytes, payload, length));
+	}
+	return true;
+}
+
+/* Returns how many hundredths were copied in @way. */
+static size_t send_bytes(size_t bytes, size_t length, enum rs_copy_way way)
+{
+	struct rs_ring_writer *writer = &pair.rings.writer;
+	size_t count = bytes / length, so = 0;
+
+	current_length = length;
+	for (size_t i = 0; i < count; i++) {
+		void *room;
+
+		rs_ring_make_room(writer, length, pair.rings.reader.tail);
+		room = rs_ring_try_reserve(writer, length);
+		assert_non_null(room);
+		rs_shm_fill(&pair.path, room, payload, length);
+		so += pair.filling.way == way;
+		rs_ring_commit(writer, RS_RING_FRAME, length);
+		rs_shm_claim_ahead(&pair, length);
+		while (take_record(length))
+			;
+	}
+	assert_int_equal(pair.rings.reader.tail, writer->head);
+	return so * 100 / count;
+}
+
+static void fastest_way_is_taken_and_a_change_is_followed(void **state)
+{
+	for (int way = RS_COPY_WAYS - 1; way >= 0; way--) {
+		make_fastest(way);
+		send_bytes(10 * MIB, LENGTH, way);
+		assert_in_range(send_bytes(32 * MIB, LENGTH, way), 97, 99);
+	}
+}
+
+static void few_copies_are_timed(void **state)
+{
+	make_fastest(RS_COPY_WHOLE);
+	send_bytes(64 * MIB, LENGTH, 0);
+	assert_in_range(readings / 2, 8 * RS_COPY_WAYS, 64 * MIB / LENGTH / 50);
+}
+
+static void one_odd_trial_changes_nothing(void **state)
+{
+	make_fastest(RS_COPY_WHOLE);
+	do
+		send_bytes(LENGTH, LENGTH, 0);
+	while (pair.filling.phase != RS_SHM_USING);
+	make_fastest(RS_COPY_IN_STEPS);
+	assert_int_equal(send_bytes(20 * LENGTH, LENGTH, RS_COPY_IN_STEPS), 100);
+	assert_in_range(send_bytes(6 * MIB, LENGTH, RS_COPY_IN_STEPS), 97, 99);
+}
+
+static void slight_lead_changes_nothing(void **state)
+{
+	make_fastest(RS_COPY_WHOLE);
+	times[RS_COPY_IN_STEPS] = 310;
+	assert_in_range(send_bytes(32 * MIB, LENGTH, RS_COPY_IN_STEPS), 97, 99);
+}
+
+static void only_like_lengths_are_compared(void **state)
+{
+	make_fastest(RS_COPY_WHOLE);
+	for (int i = 0; i < 1000; i++) {
+		send_bytes(LENGTH, LENGTH, 0);
+		send_bytes(SHORTER, SHORTER, 0);
+		if (!pair.filling.costs[0] || pair.filling.phase == RS_SHM_USING)
+			continue;
+		assert_int_equal(timed_length >> pair.filling.size_class, 1);
+	}
+	assert_int_equal(pair.filling.best, RS_COPY_WHOLE);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup(fastest_way_is_taken_and_a_change_is_followed, set_up),
+		cmocka_unit_test_setup(few_copies_are_timed, set_up),
+		cmocka_unit_test_setup(one_odd_trial_changes_nothing, set_up),
+		cmocka_unit_test_setup(slight_lead_changes_nothing, set_up),
+		cmocka_unit_test_setup(only_like_lengths_are_compared, set_up),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,110 @@
+/*
+ * filling.c: copying long payloads into a ring, in whichever way is fastest here.
+ *
+ * Taking lines from the reader's cache is most of a copy's time, and what that costs depends on the
+ * processor and on whether the two cores share a cache. Threads and virtual cores move, so a busy
+ * writer now and then gives each way a turn, and times it.
+ */
+#include "link/shm/pair.h"
+
+/* In laps of the ring. A way meets the lines as it leaves them only from its second. */
+#define SETTLING_LAPS 1
+#define TIMED_LAPS 1
+#define LAPS_AFTER_A_DOUBT 8
+#define LAPS_BETWEEN_TRIALS 256
+/* Programs repeat their sizes, so the last record's length is claimed, up to this. */
+#define MOST_CLAIMED (4096 + RS_SHM_APART)
+
+static void start_phase(struct rs_shm_pair *pair, enum rs_shm_phase phase, unsigned int laps)
+{
+	pair->filling.phase = phase;
+	pair->filling.left = laps * pair->rings.writer.limit;
+}
+
+/* A way takes over once it has won two trials in a row. */
+static void judge(struct rs_shm_pair *pair)
+{
+	struct rs_shm_filling *filling = &pair->filling;
+	enum rs_copy_way winner = filling->best;
+	uint32_t least = filling->costs[winner] - filling->costs[winner] / 16;
+
+	for (enum rs_copy_way way = 0; way < RS_COPY_WAYS; way++) {
+		if (filling->costs[way] && filling->costs[way] < least) {
+			least = filling->costs[way];
+			winner = way;
+		}
+	}
+	if (winner == filling->last_winner)
+		filling->best = winner;
+	filling->last_winner = winner;
+	filling->way = filling->best;
+	start_phase(pair, RS_SHM_USING,
+		    winner == filling->best ? LAPS_BETWEEN_TRIALS : LAPS_AFTER_A_DOUBT);
+}
+
+static uint8_t class_of(size_t length)
+{
+	return 63 - __builtin_clzll(length);
+}
+
+static RS_COLD void end_phase(struct rs_shm_pair *pair, size_t length)
+{
+	struct rs_shm_filling *filling = &pair->filling;
+
+	if (filling->phase == RS_SHM_USING) {
+		memset(filling->costs, 0, sizeof(filling->costs));
+		filling->size_class = class_of(length);
+		filling->way = 0;
+		start_phase(pair, RS_SHM_SETTLING, SETTLING_LAPS);
+	} else if (filling->phase == RS_SHM_SETTLING) {
+		start_phase(pair, RS_SHM_TIMING, TIMED_LAPS);
+	} else if (++filling->way < RS_COPY_WAYS) {
+		start_phase(pair, RS_SHM_SETTLING, SETTLING_LAPS);
+	} else {
+		judge(pair);
+	}
+}
+
+/* The fastest copy is one that nothing interrupted. */
+static RS_COLD void time_copy(struct rs_shm_filling *filling, void *to, const void *from,
+			      size_t length)
+{
+	uint32_t *least = &filling->costs[filling->way];
+	uint64_t start, cost;
+
+	atomic_thread_fence(memory_order_seq_cst);
+	start = rs_clock_now();
+	rs_copy_by(filling->way, to, from, length);
+	atomic_thread_fence(memory_order_seq_cst);
+	cost = rs_min(1 + ((rs_clock_now() - start) << 16) / length, UINT32_MAX);
+	if (!*least || cost < *least)
+		*least = cost;
+}
+
+void rs_shm_fill(struct rs_path *path, void *to, const void *from, size_t length)
+{
+	struct rs_shm_pair *pair = rs_shm_pair_of(path);
+	struct rs_shm_filling *filling = &pair->filling;
+
+	if (rs_unlikely(!filling->left))
+		end_phase(pair, length);
+	filling->left -= rs_min(filling->left, length);
+	if (rs_unlikely(filling->phase == RS_SHM_TIMING) && class_of(length) == filling->size_class)
+		time_copy(filling, to, from, length);
+	else
+		rs_copy_by(filling->way, to, from, length);
+}
+
+/* Only stores one by one need the lines' old contents. The first pair is what the reader polls. */
+void rs_shm_claim_ahead(struct rs_shm_pair *pair, size_t length)
+{
+	const struct rs_ring_writer *writer = &pair->rings.writer;
+	uint64_t end = rs_min(writer->head + rs_min(length + RS_SHM_APART, MOST_CLAIMED),
+			      writer->free_until);
+
+	if (length > RS_COPY_STEP + RS_SHM_APART &&
+	    (pair->filling.way != RS_COPY_IN_STEPS || pair->filling.phase != RS_SHM_USING))
+		return;
+	for (uint64_t at = writer->head + RS_SHM_APART; at < end; at += RS_CACHE_LINE)
+		rs_prefetch_to_write(rs_ring_word(writer->bytes, at));
+}
