@@ -54,6 +54,7 @@ static void on_frame(struct rs_path *path, const void *bytes, size_t length)
 	fuzz_check(path == observer.path, "a closed path has a frame");
 	fuzz_touch(bytes, length);
 	check_arrival(&(struct rs_piece){ .length = length }, bytes);
+	path->pause = length % 3 == 1;
 	if (fuzz_rarely())
 		observer_act();
 }

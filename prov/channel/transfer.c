@@ -71,7 +71,7 @@ static uint32_t push_size(const struct rs_transfer *source)
 	if (!path || channel->sources || channel->push_ban)
 		return 0;
 	/* What is pushed is copied. */
-	return path->ops->push_size / (rs_stripe_would_lend(source, path) ? 4 : 1);
+	return path->ops->push_size / (rs_stripe_would_lend(source, path) ? 8 : 1);
 }
 
 void rs_transfer_offer(struct rs_transfer *transfer, struct rs_channel *channel,
@@ -304,6 +304,9 @@ void rs_transfer_on_answer(struct rs_channel *channel, struct rs_reader *reader)
 		if (reader->left)
 			rs_buffer_write(&transfer->buffer, 0, reader->next, reader->left);
 	}
+	/* A program that waits for its send has yet to post the receive for a reply behind this. */
+	if (transfer->role == RS_TRANSFER_SOURCE && channel->sources == 1 && channel->primary)
+		channel->primary->path->pause = true;
 	rs_transfer_finish(transfer, answer.head.detail);
 }
 

@@ -113,6 +113,8 @@ struct rs_path {
 	struct rs_link *link;
 	/* If not NULL, its owner may put frames in and take frames out with no call. */
 	struct rs_rings *rings;
+	/* A hint from a frame's event: what follows had best wait for the next poll. */
+	bool pause;
 	/* On a link that spans hosts; known by the first frame. */
 	struct rs_ip local;
 	struct rs_ip remote;

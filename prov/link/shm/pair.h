@@ -98,10 +98,10 @@ struct rs_shm_pair {
 	struct rs_shm_bell *peer_bell;	/* NULL until the peer has sent it */
 	struct rs_shm_setup peer;
 	size_t piece_bytes; /* sent since the last room event */
-	uint8_t group;
 	struct rs_list node;   /* in its group, or among the closed */
 	struct rs_watch watch; /* its descriptor is -1 once the pair is detached */
 	struct rs_list detached_node;
+	uint8_t group;
 	bool ringing;
 	bool owes_setup;
 	bool owes_wake_up;

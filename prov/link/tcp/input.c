@@ -71,6 +71,14 @@ static ssize_t deliver_one(struct rs_tcp_stream *stream, const char *bytes, size
 	return sizeof(head);
 }
 
+/* Nothing would tell of the rest of the block, unless the stream is polled. */
+static bool takes_a_pause(struct rs_tcp_stream *stream)
+{
+	stream->path.pause = false;
+	stream->paused = stream->hot && stream->in.start < stream->in.end;
+	return stream->paused;
+}
+
 static int deliver(struct rs_tcp_stream *stream)
 {
 	struct rs_spool *in = &stream->in;
@@ -81,6 +89,8 @@ static int deliver(struct rs_tcp_stream *stream)
 		if (used <= 0)
 			return (int)used;
 		in->start += used;
+		if (rs_unlikely(stream->path.pause) && takes_a_pause(stream))
+			return 0;
 	}
 	in->start = in->end = 0;
 	return 0;
@@ -180,15 +190,19 @@ static int read_once(struct rs_tcp_stream *stream, bool *came)
 	if (direct)
 		advance_piece(stream, rs_min(length, direct));
 	error = deliver(stream);
-	return error ? error : (size_t)length == direct + room;
+	return error ? error : (size_t)length == direct + room && !stream->paused;
 }
 
 int rs_tcp_read(struct rs_tcp_stream *stream)
 {
 	struct rs_spool *in = &stream->in;
-	bool came = false;
+	bool came = stream->paused;
 	int result = 1;
 
+	if (rs_unlikely(stream->paused)) {
+		stream->paused = false;
+		result = deliver(stream) ?: !stream->paused;
+	}
 	for (int i = 0; i < READS_PER_POLL && result > 0 && stream->state != RS_TCP_CLOSED; i++) {
 		if (!make_room(stream))
 			return -ENOMEM;

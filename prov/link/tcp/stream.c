@@ -61,6 +61,8 @@ void rs_tcp_rewatch(struct rs_tcp_stream *stream)
 
 static void leave_to_epoll(struct rs_tcp_stream *stream)
 {
+	if (stream->paused)
+		return;
 	cool(stream);
 	rs_tcp_shrink_input(stream);
 	rs_tcp_rewatch(stream);

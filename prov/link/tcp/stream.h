@@ -70,6 +70,7 @@ struct rs_tcp_stream {
 	} state;
 	bool admitted;
 	bool hot;
+	bool paused;   /* @in may hold whole records, so it stays hot */
 	bool has_lent; /* so the link's pipe gives its descriptors back with it */
 	int error;     /* of a write: the next read reports it */
 	unsigned int idle_polls;

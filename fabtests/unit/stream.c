@@ -1,0 +1,97 @@
+/* stream.c: tests of a TCP stream whose owner asks for a pause between two frames. */
+#include "unit.h"
+
+#include <unistd.h>
+
+#include "base/socket.h"
+#include "link/tcp/stream.h"
+
+#define PAUSE 1
+
+static struct rs_poller poller;
+static struct rs_agenda agenda;
+static struct rs_link *tcp;
+static struct rs_path *path;
+static int far_end, frames;
+
+static void on_frame(struct rs_path *from, const void *bytes, size_t length)
+{
+	frames++;
+	from->pause = *(const char *)bytes == PAUSE;
+}
+
+static int set_up(void **state)
+{
+	static const struct rs_path_events events = { .frame = on_frame };
+	int fd = rs_socket_open(AF_UNIX, SOCK_STREAM), pair[2];
+	uint16_t port;
+
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
+	assert_int_equal(dup2(pair[0], fd), fd);
+	close(pair[0]);
+	far_end = pair[1];
+	assert_int_equal(rs_poller_open(&poller), 0);
+	rs_agenda_init(&agenda, RS_SECOND);
+	assert_int_equal(rs_tcp_open(&poller, &agenda, &(struct rs_link_attr){ 0 }, &tcp, &port),
+			 0);
+	path = &rs_tcp_stream_make(rs_container_of(tcp, struct rs_tcp, link), fd)->path;
+	path->events = &events;
+	tcp->ops->admit(path);
+	poller.spinning = true;
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	path->ops->close(path, false);
+	tcp->ops->destroy(tcp);
+	rs_poller_close(&poller);
+	return close(far_end);
+}
+
+static void send_frame(uint32_t content)
+{
+	const uint32_t record[] = { sizeof(content), content };
+
+	assert_int_equal(write(far_end, record, sizeof(record)), sizeof(record));
+}
+
+static int frames_of_a_poll(void)
+{
+	frames = 0;
+	rs_poller_probe(&poller);
+	rs_poller_check(&poller);
+	return frames;
+}
+
+static void what_follows_comes_at_the_next_poll_and_nobody_sleeps_on_it(void **state)
+{
+	send_frame(0);
+	assert_int_equal(frames_of_a_poll(), 1);
+	send_frame(PAUSE);
+	send_frame(PAUSE);
+	send_frame(0);
+	assert_int_equal(frames_of_a_poll(), 1);
+	send_frame(0);
+	assert_int_equal(rs_poller_arm(&poller), 0);
+	assert_int_equal(frames_of_a_poll(), 1);
+	assert_int_equal(frames_of_a_poll(), 2);
+	assert_int_equal(rs_poller_arm(&poller), RS_NEVER);
+}
+
+static void stream_that_is_not_polled_makes_no_pause(void **state)
+{
+	send_frame(PAUSE);
+	send_frame(0);
+	assert_int_equal(frames_of_a_poll(), 2);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		fixture_test(what_follows_comes_at_the_next_poll_and_nobody_sleeps_on_it),
+		fixture_test(stream_that_is_not_polled_makes_no_pause),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
