@@ -79,14 +79,14 @@ print_sweep() {
 plan_variants() {
 	local variant list
 	read -ra list <<<"${sizes:-8 4096 65536 1048576 16777216}"
-	heading="Other ways to send" rows=$open_mpi_rows turns=3 unit=µs
+	heading="Other ways to send" rows=$open_mpi_rows unit=µs
 	for variant in cold unaligned fresh both early; do
 		add_sized "$variant" "${variant/both/both ways}" "${list[@]}"
 	done
 }
 
 plan_mpich() {
-	heading="Under MPICH" mpi=mpich columns=$mpi_columns rows=$mpich_rows takes=3 turns=3
+	heading="Under MPICH" mpi=mpich columns=$mpi_columns rows=$mpich_rows takes=3
 }
 
 plan_threads() {
@@ -100,18 +100,18 @@ plan_overlap() {
 }
 
 plan_hpcc() {
-	heading="HPC Challenge" runner=hpcc rows=$open_mpi_rows turns=3
+	heading="HPC Challenge" runner=hpcc rows=$open_mpi_rows turns=11
 	columns="access=RandomAccess, M/s|fft=FFT, Gflop/s|ringlat=ring, µs|ringbw=ring, GB/s"
 }
 
 plan_lammps() {
-	heading=LAMMPS runner=lammps rows=$open_mpi_rows turns=3 columns="melt=melt, ms"
+	heading=LAMMPS runner=lammps rows=$open_mpi_rows turns=11 columns="melt=melt, ms"
 }
 
 plan_imb() {
 	local list
 	read -ra list <<<"${sizes:-8 4096 65536 1048576}"
-	heading="Collectives" mpi=mpich runner=imb rows=$mpich_rows turns=3 unit=µs
+	heading="Collectives" mpi=mpich runner=imb rows=$mpich_rows turns=11 unit=µs
 	add_sized allreduce allreduce "${list[@]}"
 	add_sized alltoall all-to-all "${list[@]}"
 }

@@ -199,7 +199,8 @@ bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
 {
 	rs_ring_look_past(&peer->channel.in_place->rings->reader,
 			  sizeof(struct rs_wire_message) + length);
-	return length <= RS_EAGER_LIMIT && rs_plain_take(peer, frame, length, entry);
+	return length <= RS_EAGER_LIMIT &&
+	       rs_plain_take(peer, peer->endpoint->receivers, frame, length, entry);
 }
 
 void rs_arrival_take_message(struct rs_peer *peer, struct rs_reader reader)

@@ -76,8 +76,8 @@ RS_INLINE bool rs_plain_deliver(struct rs_peer *peer, struct rs_receiver *receiv
 }
 
 /* Delivers and charges a tagged one, unless that would call for a review of its credit. */
-RS_INLINE bool rs_plain_take(struct rs_peer *peer, const char *frame, size_t length,
-			     struct fi_cq_tagged_entry *entry)
+RS_INLINE bool rs_plain_take(struct rs_peer *peer, struct rs_receiver *receiver, const char *frame,
+			     size_t length, struct fi_cq_tagged_entry *entry)
 {
 	struct rs_credit *credits = peer->channel.credits;
 
@@ -87,7 +87,7 @@ RS_INLINE bool rs_plain_take(struct rs_peer *peer, const char *frame, size_t len
 		if (rs_unlikely(charge && credits[id].received + charge > credits[id].review_at))
 			return false;
 	}
-	if (!rs_plain_deliver(peer, peer->endpoint->receivers, true, false, frame, length, entry))
+	if (!rs_plain_deliver(peer, receiver, true, false, frame, length, entry))
 		return false;
 	for (int id = 0; id < RS_BUDGET_COUNT; id++)
 		credits[id].received += rs_credit_charge(id, length);
@@ -106,6 +106,7 @@ bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
 RS_INLINE size_t rs_plain_read(struct rs_peer *partner, char *entries, size_t count,
 			       size_t entry_size)
 {
+	struct rs_receiver *receiver = partner->endpoint->receivers;
 	struct rs_path *path = partner->channel.in_place;
 	struct rs_ring_reader *reader;
 	size_t taken = 0;
@@ -123,7 +124,7 @@ RS_INLINE size_t rs_plain_read(struct rs_peer *partner, char *entries, size_t co
 			break;
 		length -= sizeof(struct rs_wire_message);
 		if (rs_likely(length <= RS_INJECT_SIZE)) {
-			if (rs_unlikely(!rs_plain_take(partner, frame, length, entry)))
+			if (rs_unlikely(!rs_plain_take(partner, receiver, frame, length, entry)))
 				break;
 		} else if (!rs_plain_take_long(partner, frame, length, entry)) {
 			break;

@@ -12,6 +12,8 @@
 
 /* Two of the largest eager frames. With 255 peers, floors and allowance stay under 8 MiB. */
 #define FLOOR (UINT64_C(20) << 10)
+/* A wrap costs as much as a small message. */
+#define BUSY_LIMIT (UINT64_C(16) << 10)
 #define ALLOWANCE (UINT64_C(2304) << 10)
 /* The last quarter is kept for rings of up to this size, which serves more of them. */
 #define MODEST (UINT64_C(80) << 10)
@@ -60,6 +62,12 @@ static uint64_t allow(struct rs_ring_writer *writer, uint64_t wanted, uint64_t n
 	limit = rs_max(limit, rs_max(writer->limit, rs_round_up(need, RS_RING_FIRST_LIMIT)));
 	set_extent(pair, rs_max(pair->extent, limit));
 	return limit;
+}
+
+void rs_allowance_favour(struct rs_shm_pair *pair)
+{
+	if (pair->rings.writer.limit < BUSY_LIMIT)
+		pair->rings.writer.limit = allow(&pair->rings.writer, BUSY_LIMIT, 0);
 }
 
 bool rs_allowance_covers(struct rs_shm_pair *pair, size_t length)

@@ -97,7 +97,7 @@ struct rs_shm_pair {
 	struct rs_shm_segment *segment; /* NULL until a caller has sent it */
 	struct rs_shm_bell *peer_bell;	/* NULL until the peer has sent it */
 	struct rs_shm_setup peer;
-	size_t piece_bytes; /* sent since the last room event */
+	size_t piece_bytes;    /* sent since the last room event */
 	struct rs_list node;   /* in its group, or among the closed */
 	struct rs_watch watch; /* its descriptor is -1 once the pair is detached */
 	struct rs_list detached_node;
@@ -166,6 +166,8 @@ void rs_shm_lose_peer(struct rs_shm_pair *pair);
 void rs_allowance_init(struct rs_shm *shm);
 void rs_allowance_join(struct rs_shm_pair *pair);
 void rs_allowance_leave(struct rs_shm_pair *pair);
+/* Lets the ring of a busy pair wrap less often. */
+void rs_allowance_favour(struct rs_shm_pair *pair);
 /* Whether its ring holds two records of @length, or may grow so that it does. */
 bool rs_allowance_covers(struct rs_shm_pair *pair, size_t length);
 

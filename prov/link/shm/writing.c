@@ -40,6 +40,8 @@ static RS_NOINLINE void *reserve_slowly(struct rs_shm_pair *pair, size_t length)
 {
 	void *room;
 
+	if (pair->polled)
+		rs_allowance_favour(pair);
 	rs_ring_make_room(&pair->rings.writer, length, peer_consumed(pair));
 	room = rs_ring_try_reserve(&pair->rings.writer, length);
 	if (room || pair->blocked)
