@@ -183,11 +183,12 @@ static void move(struct rs_node *a, struct rs_node *b, const uint8_t *source, ui
 
 RS_TEST_BULK(bytes_that_come_unasked_land_once_however_ready_the_receive)
 {
-	static const size_t sizes[] = { 8 * RS_KIB + 1, 16 * RS_KIB,	 16 * RS_KIB + 1,
-					40000,		64 * RS_KIB,	 64 * RS_KIB + 1,
-					512 * RS_KIB,	512 * RS_KIB + 1 };
+	static const size_t sizes[] = {
+		8 * RS_KIB + 1, 16 * RS_KIB,	 16 * RS_KIB + 1, 40000,
+		64 * RS_KIB,	64 * RS_KIB + 1, RS_MIB,	  RS_MIB + 1
+	};
 	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
-	uint8_t *source = rs_bytes_random(RS_MIB), *target = rs_bytes_blank(RS_MIB);
+	uint8_t *source = rs_bytes_random(2 * RS_MIB), *target = rs_bytes_blank(2 * RS_MIB);
 	uint64_t random = 1;
 
 	for (size_t i = 0; i < RS_COUNT(sizes); i++) {
