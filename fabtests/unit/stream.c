@@ -1,4 +1,4 @@
-/* stream.c: tests of a TCP stream whose owner asks for a pause between two frames. */
+/* stream.c: tests of a TCP stream that is polled directly, and then left to epoll. */
 #include "unit.h"
 
 #include <unistd.h>
@@ -86,11 +86,32 @@ static void stream_that_is_not_polled_makes_no_pause(void **state)
 	assert_int_equal(frames_of_a_poll(), 2);
 }
 
+static int low_mark(void)
+{
+	int bytes = 0;
+	socklen_t length = sizeof(bytes);
+
+	assert_int_equal(getsockopt(rs_tcp_stream_of(path)->watch.fd, SOL_SOCKET, SO_RCVLOWAT,
+				    &bytes, &length),
+			 0);
+	return bytes;
+}
+
+static void low_water_mark_is_raised_only_while_the_stream_is_polled(void **state)
+{
+	send_frame(0);
+	assert_int_equal(frames_of_a_poll(), 1);
+	assert_in_range(low_mark(), 32768, 65000);
+	assert_int_equal(rs_poller_arm(&poller), RS_NEVER);
+	assert_int_equal(low_mark(), 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		fixture_test(what_follows_comes_at_the_next_poll_and_nobody_sleeps_on_it),
 		fixture_test(stream_that_is_not_polled_makes_no_pause),
+		fixture_test(low_water_mark_is_raised_only_while_the_stream_is_polled),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

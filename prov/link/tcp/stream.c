@@ -13,6 +13,11 @@
 /* After so many it is read on only some polls: a caller may have work of its own between them. */
 #define IDLE_POLLS_TO_THIN 4
 #define POLLS_PER_THIN_READ 4
+/*
+ * Below its low-water mark, Linux acknowledges a packet as it arrives. Otherwise it often leaves
+ * that to the read, which holds up the message. The full packets of a bulk transfer are above.
+ */
+#define HOT_LOW_MARK 60000
 #define DRAIN_TIME (500 * RS_MILLISECOND)
 
 static int watch_for(struct rs_tcp_stream *stream, uint32_t events)
@@ -26,10 +31,17 @@ static int watch_for(struct rs_tcp_stream *stream, uint32_t events)
 	return error;
 }
 
+/* Epoll says nothing of fewer bytes. */
+static void set_low_mark(const struct rs_tcp_stream *stream, int bytes)
+{
+	setsockopt(stream->watch.fd, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof(bytes));
+}
+
 static void heat(struct rs_tcp_stream *stream)
 {
 	struct rs_tcp *tcp = stream->tcp;
 
+	set_low_mark(stream, HOT_LOW_MARK);
 	stream->hot = true;
 	stream->idle_polls = 0;
 	tcp->hot_count++;
@@ -64,6 +76,7 @@ static void leave_to_epoll(struct rs_tcp_stream *stream)
 	if (stream->paused)
 		return;
 	cool(stream);
+	set_low_mark(stream, 1);
 	rs_tcp_shrink_input(stream);
 	rs_tcp_rewatch(stream);
 }
