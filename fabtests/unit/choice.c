@@ -50,7 +50,7 @@ static void setting_overrides_the_measurements(void **state)
 /* Those that are spared are never timed, so they must not put off the next trial. */
 static void only_a_settled_win_of_pieces_spares_transfers(void **state)
 {
-	unsigned int spared = 0, granted;
+	unsigned int spared = 0;
 
 	rs_choice_init(&choice, RS_SHM_COPY_AUTO);
 	assert_int_equal(rs_choice_spare_pieces(&choice, LENGTH, 100), 0);
@@ -58,9 +58,11 @@ static void only_a_settled_win_of_pieces_spares_transfers(void **state)
 	assert_int_equal(rs_choice_spare_pieces(&choice, LENGTH, 100), 0);
 
 	run(2 * RS_CHOICE_SAMPLES + 10, LENGTH / 8, 2000, 1000);
-	assert_int_equal(rs_choice_spare_pieces(&choice, LENGTH / 8, 3), 3);
-	while (spared < 100000 && (granted = rs_choice_spare_pieces(&choice, LENGTH / 8, 100)))
-		spared += granted;
+	/* An allowance that is not used brings the next trial no nearer. */
+	for (int i = 0; i < 100000; i++)
+		assert_int_equal(rs_choice_spare_pieces(&choice, LENGTH / 8, 3), 3);
+	for (; spared < 100000 && rs_choice_spare_pieces(&choice, LENGTH / 8, 100); spared++)
+		rs_choice_count(&choice, LENGTH / 8);
 	assert_in_range(spared, 1, 10000);
 	assert_int_not_equal(run(3, LENGTH / 8, 2000, 1000), 0);
 }

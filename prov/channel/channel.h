@@ -83,7 +83,6 @@ struct rs_channel {
 	struct rs_list undecided; /* sinks that may be fetched directly, waiting their turn */
 	unsigned int deciding;	  /* those that have had it, and are under way */
 	bool deciding_direct;
-	uint64_t last_fetched_at;
 
 	/* Who the peer is, and how to reach it. */
 	struct rs_identity identity;

@@ -28,17 +28,26 @@ bool rs_choice_direct(const struct rs_choice *choice, uint64_t length)
 	return class->phase == RS_TRYING_DIRECT;
 }
 
-unsigned int rs_choice_spare_pieces(struct rs_choice *choice, uint64_t length, unsigned int most)
+unsigned int rs_choice_spare_pieces(const struct rs_choice *choice, uint64_t length,
+				    unsigned int most)
 {
-	struct rs_choice_class *class = &choice->classes[class_of(length)];
+	const struct rs_choice_class *class = &choice->classes[class_of(length)];
 
 	if (choice->setting != RS_SHM_COPY_AUTO)
 		return choice->setting == RS_SHM_COPY_DIRECT ? 0 : most;
 	if (class->phase != RS_USING_WINNER || class->direct_won)
 		return 0;
-	most = rs_min(most, (class->stretch - class->count) / 2);
-	class->count += most;
-	return most;
+	return rs_min(most, class->stretch - class->count);
+}
+
+void rs_choice_count(struct rs_choice *choice, uint64_t length)
+{
+	struct rs_choice_class *class = &choice->classes[class_of(length)];
+
+	if (class->phase == RS_USING_WINNER && ++class->count >= class->stretch) {
+		class->phase = RS_TRYING_DIRECT;
+		class->count = 0;
+	}
 }
 
 static void insert_sorted(uint64_t *costs, unsigned int count, uint64_t cost)
@@ -66,10 +75,7 @@ void rs_choice_record(struct rs_choice *choice, uint64_t length, bool direct, ui
 	if (choice->setting != RS_SHM_COPY_AUTO || direct != rs_choice_direct(choice, length))
 		return;
 	if (class->phase == RS_USING_WINNER) {
-		if (++class->count >= class->stretch) {
-			class->phase = RS_TRYING_DIRECT;
-			class->count = 0;
-		}
+		rs_choice_count(choice, length);
 		return;
 	}
 	insert_sorted(class->costs, class->count, (nanoseconds << 16) / length);

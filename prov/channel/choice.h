@@ -30,7 +30,10 @@ void rs_choice_init(struct rs_choice *choice, enum rs_shm_copy setting);
 bool rs_choice_direct(const struct rs_choice *choice, uint64_t length);
 void rs_choice_record(struct rs_choice *choice, uint64_t length, bool direct, uint64_t nanoseconds);
 
-/* How many further transfers of that size, up to @most, may move in pieces and not be recorded. */
-unsigned int rs_choice_spare_pieces(struct rs_choice *choice, uint64_t length, unsigned int most);
+/* How many further transfers of that size, up to @most, may move in pieces and not be timed. */
+unsigned int rs_choice_spare_pieces(const struct rs_choice *choice, uint64_t length,
+				    unsigned int most);
+/* In place of rs_choice_record(), for one of those. */
+void rs_choice_count(struct rs_choice *choice, uint64_t length);
 
 #endif

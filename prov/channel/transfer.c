@@ -129,6 +129,7 @@ void rs_transfer_take_trail(struct rs_transfer *transfer, struct rs_channel *cha
 {
 	start(transfer, channel, RS_TRANSFER_SINK, RS_TRAIL);
 	transfer->remote = remote;
+	rs_choice_count(&channel->hub->choice, transfer->length);
 }
 
 static unsigned int trails_to_ask_for(const struct rs_transfer *sink)
@@ -197,7 +198,7 @@ static void decide(struct rs_channel *channel)
 			pull(sink);
 			continue;
 		}
-		channel->deciding++;
+		sink->company = ++channel->deciding;
 		channel->deciding_direct = direct;
 		sink->deciding = true;
 		sink->started_at = hub->site->clock(hub->site);
@@ -342,16 +343,12 @@ void rs_transfer_on_pull(struct rs_channel *channel, struct rs_reader *reader)
 
 static void finish_sink(struct rs_transfer *sink)
 {
-	struct rs_channel *channel = sink->channel;
-	struct rs_hub *hub = channel->hub;
+	struct rs_hub *hub = sink->channel->hub;
 
-	if (sink->deciding) {
-		uint64_t now = hub->site->clock(hub->site);
-
+	/* Direct fetches finish in batches, so the gaps between their ends would say nothing. */
+	if (sink->deciding)
 		rs_choice_record(&hub->choice, sink->length, sink->direct,
-				 now - rs_max(sink->started_at, channel->last_fetched_at));
-		channel->last_fetched_at = now;
-	}
+				 (hub->site->clock(hub->site) - sink->started_at) / sink->company);
 	rs_transfer_finish(sink, FI_RIPSTOP_CAUSE_NONE);
 }
 
