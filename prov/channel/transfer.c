@@ -175,6 +175,7 @@ static bool fetch_directly(struct rs_transfer *sink)
 		.sink = sink->id,
 		.buffer = &sink->buffer,
 		.length = sink->length,
+		.crossing = sink->channel->sources,
 	};
 
 	sink->direct = path->ops->fetch && path->ops->fetch(path, &fetch);

@@ -51,6 +51,7 @@ struct rs_fetch {
 	uint64_t sink;
 	const struct rs_buffer *buffer;
 	uint64_t length;
+	bool crossing; /* this end has offered the peer something, too */
 };
 
 /* What the kernel or the device knows of a path, whether or not the peer's process runs. */

@@ -68,18 +68,23 @@ void rs_shm_expose(struct rs_path *path, const struct rs_buffer *buffer,
 	rs_shm_activate(pair);
 }
 
-static void set_fetching(struct rs_shm_pair *pair, unsigned int mask)
+/* Whether the writer is to help with the job in @slot. */
+static void set_open(struct rs_shm_pair *pair, unsigned int slot, bool open)
 {
-	pair->fetching = mask;
-	atomic_store_explicit(&pair->in->open_jobs, mask, memory_order_release);
+	unsigned int mask = atomic_load_explicit(&pair->in->open_jobs, memory_order_relaxed);
+
+	if (open != (bool)(mask & 1U << slot))
+		atomic_store_explicit(&pair->in->open_jobs, mask ^ 1U << slot,
+				      memory_order_release);
 }
 
 bool rs_shm_fetch(struct rs_path *path, const struct rs_fetch *request)
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
 	unsigned int slot = __builtin_ctz(~pair->fetching);
-	/* In a crowd the writer is hardly ever there to take its half. */
-	bool alone = atomic_load_explicit(&pair->shm->poller->crowded, memory_order_relaxed);
+	/* A writer that is in a crowd, or fetches too, is hardly ever there to take its half. */
+	bool alone = request->crossing ||
+		     atomic_load_explicit(&pair->shm->poller->crowded, memory_order_relaxed);
 	uint64_t size = rs_round_up(alone ? request->length : (request->length + 1) / 2, 4096);
 	struct rs_shm_fetch *fetch;
 	struct rs_shm_job *job;
@@ -109,7 +114,9 @@ bool rs_shm_fetch(struct rs_path *path, const struct rs_fetch *request)
 			      fetch->serial << 2 * INDEX_BITS | (uint64_t)fetch->count
 									<< INDEX_BITS,
 			      memory_order_release);
-	set_fetching(pair, pair->fetching | 1U << slot);
+	pair->fetching |= 1U << slot;
+	/* A writer that took the only piece would copy it after its own, and into a cold cache. */
+	set_open(pair, slot, !alone || fetch->count > 1);
 	rs_shm_activate(pair);
 	return true;
 }
@@ -163,7 +170,8 @@ static void pull_piece(struct rs_shm_pair *pair, struct rs_shm_fetch *fetch, str
 static void free_slot(struct rs_shm_pair *pair, unsigned int slot)
 {
 	pair->fetches[slot].request.buffer = NULL;
-	set_fetching(pair, pair->fetching & ~(1U << slot));
+	pair->fetching &= ~(1U << slot);
+	set_open(pair, slot, false);
 }
 
 static bool report_finished(struct rs_shm_pair *pair)

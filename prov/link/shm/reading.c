@@ -76,9 +76,11 @@ RS_INLINE void take_records(struct rs_shm_pair *pair, uint64_t word)
 		} else {
 			take_other(pair, word);
 		}
-		if (!--budget || rs_unlikely(pair->closed) || !rs_ring_peek(reader, &word))
+		if (!--budget || rs_unlikely(pair->closed || pair->path.pause) ||
+		    !rs_ring_peek(reader, &word))
 			break;
 	}
+	pair->path.pause = false;
 	rs_rings_show_progress(&pair->rings);
 	rs_shm_order_store_before_load(pair);
 	if (rs_unlikely(atomic_load_explicit(&pair->in->wants_room, memory_order_relaxed)) &&
