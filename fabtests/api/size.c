@@ -108,6 +108,33 @@ RS_TEST_BULK(reads_of_all_sizes_return)
 	sweep_sizes((struct sweep){ .move = get });
 }
 
+/* An end that has a message out fetches in another way, also while that one is not taken. */
+RS_TEST_BULK(messages_of_all_sizes_cross)
+{
+	RS_PAIR(a, b);
+	size_t most = 2 * RS_MIB;
+	uint8_t *from_a = rs_bytes_random(2 * most), *from_b = from_a + most;
+	uint8_t *to_a = rs_bytes_blank(most), *to_b = rs_bytes_blank(most);
+
+	rs_exchange(a, b, RS_SMALL);
+	for (size_t size = 8 * RS_KIB; size <= most; size += size / 3) {
+		for (int late = 0; late < 2; late++) {
+			rs_test_note("with %zu bytes, late: %d", size, late);
+			rs_receive(a, memset(to_a, RS_BLANK, size), size, TAG);
+			if (!late)
+				rs_receive(b, memset(to_b, RS_BLANK, size), size, TAG);
+			rs_send(a, from_a, size, TAG, 0);
+			rs_send(b, from_b, size, TAG, 0);
+			rs_expect_message(a, to_a, from_b, size);
+			rs_expect_done(b, from_b);
+			if (late)
+				rs_receive(b, memset(to_b, RS_BLANK, size), size, TAG);
+			rs_expect_message(b, to_b, from_a, size);
+			rs_expect_done(a, from_a);
+		}
+	}
+}
+
 #define CHUNK (4 * RS_MIB)
 #define CHUNK_COUNT 1026
 #define HUGE_ROOM (CHUNK_COUNT * CHUNK)
