@@ -215,6 +215,11 @@ RS_INLINE void rs_channel_commit_with(struct rs_channel *channel, void *frame, c
 		memcpy(frame, head, head_length);
 		memcpy(to, payload, RS_POLLED_PAYLOAD);
 	} else {
+		/* Stores would win the two lines from a ring's reader one after the other. */
+		if (head_length + length > RS_RING_SHORT_FRAME && channel->in_place) {
+			rs_prefetch_to_write((char *)frame + RS_RING_SHORT_FRAME);
+			rs_prefetch_to_write(frame);
+		}
 		memcpy(frame, head, head_length);
 		if (rs_unlikely(length > RS_COPY_STEP)) {
 			rs_channel_commit_long_kept(channel, payload, length, stays);
