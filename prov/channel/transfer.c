@@ -175,10 +175,9 @@ static bool fetch_directly(struct rs_transfer *sink)
 		.sink = sink->id,
 		.buffer = &sink->buffer,
 		.length = sink->length,
-		.crossing = sink->channel->sources,
 	};
 
-	sink->direct = path->ops->fetch && path->ops->fetch(path, &fetch);
+	sink->direct = path->ops->fetch && path->ops->fetch(path, &fetch, sink->channel->sources);
 	return sink->direct;
 }
 
