@@ -101,6 +101,7 @@ bool rs_shm_fetch(struct rs_path *path, const struct rs_fetch *request, bool cro
 		.count = (request->length + size - 1) / size,
 		.serial = ++pair->fetch_serial,
 	};
+	fetch->own = alone ? fetch->count : (fetch->count + 1) / 2;
 	job = &pair->in->jobs[slot];
 	atomic_store_explicit(&job->pushed, 0, memory_order_relaxed);
 	atomic_store_explicit(&job->push_failed, 0, memory_order_relaxed);
@@ -183,7 +184,7 @@ static bool report_finished(struct rs_shm_pair *pair)
 		struct rs_shm_job *job = &pair->in->jobs[slot];
 		bool whole;
 
-		if (!fetch->request.buffer || !fetch->all_claimed || !pushes_are_over(fetch, job))
+		if (!fetch->request.buffer || !pushes_are_over(fetch, job))
 			continue;
 		whole = !fetch->failed && !atomic_load(&job->push_failed);
 		free_slot(pair, slot);
@@ -194,27 +195,51 @@ static bool report_finished(struct rs_shm_pair *pair)
 }
 
 /*
- * It goes on with one fetch for a whole turn: where ranks outnumber cores, a caller whose poll has
- * brought nothing gives its core away.
+ * Each end keeps to its own half while any job has some of that left. A buffer that is used again
+ * then finds each half in the cache of the core that writes it.
  */
-bool rs_shm_pull(struct rs_shm_pair *pair)
+static bool has_own_piece(const struct rs_shm_fetch *fetch)
 {
-	struct rs_shm_fetch *oldest = NULL;
+	return fetch->pulled < fetch->own;
+}
+
+static bool goes_before(const struct rs_shm_fetch *fetch, const struct rs_shm_fetch *other)
+{
+	if (has_own_piece(fetch) != has_own_piece(other))
+		return has_own_piece(fetch);
+	return fetch->serial < other->serial;
+}
+
+static struct rs_shm_fetch *next_fetch(struct rs_shm_pair *pair)
+{
+	struct rs_shm_fetch *next = NULL;
 
 	for (unsigned int slot = 0; slot < RS_SHM_JOBS; slot++) {
 		struct rs_shm_fetch *fetch = &pair->fetches[slot];
 
 		if (fetch->request.buffer && !fetch->all_claimed &&
-		    (!oldest || fetch->serial < oldest->serial))
-			oldest = fetch;
+		    (!next || goes_before(fetch, next)))
+			next = fetch;
 	}
-	for (uint64_t bytes = 0; oldest && !oldest->all_claimed && bytes < RS_PIECE_BYTES_PER_POLL;
-	     bytes += oldest->piece_size)
-		pull_piece(pair, oldest, &pair->in->jobs[oldest - pair->fetches]);
-	return report_finished(pair) || oldest;
+	return next;
 }
 
-static bool push_piece(struct rs_shm_pair *pair, struct rs_shm_job *job)
+/*
+ * It goes on with one fetch for a whole turn: where ranks outnumber cores, a caller whose poll has
+ * brought nothing gives its core away.
+ */
+bool rs_shm_pull(struct rs_shm_pair *pair)
+{
+	struct rs_shm_fetch *fetch = next_fetch(pair);
+
+	for (uint64_t bytes = 0;
+	     fetch && fetch == next_fetch(pair) && bytes < RS_PIECE_BYTES_PER_POLL;
+	     bytes += fetch->piece_size)
+		pull_piece(pair, fetch, &pair->in->jobs[fetch - pair->fetches]);
+	return report_finished(pair) || fetch;
+}
+
+static bool push_piece(struct rs_shm_pair *pair, struct rs_shm_job *job, bool only_own)
 {
 	uint64_t claims = atomic_load_explicit(&job->claims, memory_order_acquire);
 	uint64_t length = atomic_load_explicit(&job->length, memory_order_relaxed);
@@ -224,7 +249,8 @@ static bool push_piece(struct rs_shm_pair *pair, struct rs_shm_job *job)
 	uint64_t offset;
 
 	if (front_of(claims) >= back_of(claims) ||
-	    __builtin_mul_overflow(back_of(claims) - 1, size, &offset) || offset >= length)
+	    __builtin_mul_overflow(back_of(claims) - 1, size, &offset) || offset >= length ||
+	    (only_own && offset < length / 2))
 		return false;
 	/* Only a buffer that is on offer to this peer is ever read, whatever the job says. */
 	buffer = pair->path.events->source(
@@ -239,15 +265,20 @@ static bool push_piece(struct rs_shm_pair *pair, struct rs_shm_job *job)
 	return true;
 }
 
+static bool push_any(struct rs_shm_pair *pair, unsigned int open, bool only_own)
+{
+	for (unsigned int slot = 0; slot < RS_SHM_JOBS; slot++) {
+		if ((open & 1U << slot) && push_piece(pair, &pair->out->jobs[slot], only_own))
+			return true;
+	}
+	return false;
+}
+
 bool rs_shm_push(struct rs_shm_pair *pair)
 {
 	unsigned int open = atomic_load_explicit(&pair->out->open_jobs, memory_order_acquire);
-	bool any = false;
 
-	for (unsigned int slot = 0; slot < RS_SHM_JOBS && !any; slot++)
-		any = (open & 1U << slot) && can_reach(pair) &&
-		      push_piece(pair, &pair->out->jobs[slot]);
-	return any;
+	return can_reach(pair) && (push_any(pair, open, true) || push_any(pair, open, false));
 }
 
 static void cancel(struct rs_shm_pair *pair, unsigned int slot)

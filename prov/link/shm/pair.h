@@ -62,6 +62,7 @@ struct rs_shm_fetch {
 	uint32_t count;	 /* of pieces */
 	uint32_t pulled; /* claimed by this end */
 	uint64_t serial; /* orders the slots by age */
+	uint32_t own;	 /* the first pieces, which this end takes before any others */
 	bool all_claimed;
 	bool failed;
 };

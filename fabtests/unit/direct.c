@@ -1,0 +1,151 @@
+/* direct.c: which end copies which piece of a direct fetch over shm, and when it is over. */
+#include "unit.h"
+
+#include "link/shm/pair.h"
+
+#define LENGTH 65536
+#define MESSAGES 3
+
+static struct rs_poller poller;
+static struct rs_shm shm = { .poller = &poller };
+static struct rs_shm_way way;
+static struct rs_shm_pair reader, writer;
+static char sent[MESSAGES][LENGTH], received[MESSAGES][LENGTH];
+static struct iovec source_iovs[MESSAGES], sink_iovs[MESSAGES];
+static struct rs_buffer sources[MESSAGES], sinks[MESSAGES];
+/* "r0a" is the reader's copy of the first half of message 0, and "0!" the end of that fetch. */
+static char story[256];
+
+static ssize_t copy(char end, const struct iovec *to, const struct iovec *from)
+{
+	size_t offset = (char *)to[1].iov_base - (char *)received;
+	const char *part = offset % LENGTH ? "b" : to[1].iov_len == LENGTH ? "ab" : "a";
+
+	memcpy(to[1].iov_base, from[1].iov_base, to[1].iov_len);
+	append_text(story, "%c%zu%s ", end, offset / LENGTH, part);
+	return to[0].iov_len + to[1].iov_len;
+}
+
+ssize_t __wrap_process_vm_readv(pid_t process, const struct iovec *here, unsigned long here_count,
+				const struct iovec *there, unsigned long there_count,
+				unsigned long flags)
+{
+	return copy('r', here, there);
+}
+
+ssize_t __wrap_process_vm_writev(pid_t process, const struct iovec *here, unsigned long here_count,
+				 const struct iovec *there, unsigned long there_count,
+				 unsigned long flags)
+{
+	return copy('w', there, here);
+}
+
+static const struct rs_buffer *source(struct rs_path *path, uint64_t id, uint64_t length)
+{
+	return &sources[id];
+}
+
+static void fetched(struct rs_path *path, uint64_t sink, bool whole)
+{
+	assert_true(whole);
+	assert_memory_equal(received[sink], sent[sink], LENGTH);
+	append_text(story, "%u! ", (unsigned int)sink);
+}
+
+static int set_up(void **state)
+{
+	static const struct rs_path_events events = { .source = source, .fetched = fetched };
+
+	story[0] = 0;
+	memset(&way, 0, sizeof(way));
+	memset(received, 0, sizeof(received));
+	rs_list_init(&shm.active);
+	writer = (struct rs_shm_pair){ .shm = &shm, .pid = 1, .pid_checked = true };
+	writer.path.events = &events;
+	reader = writer;
+	reader.in = writer.out = &way;
+	for (size_t i = 0; i < MESSAGES; i++) {
+		for (size_t at = 0; at < LENGTH; at++)
+			sent[i][at] = (char)random_below(256);
+		source_iovs[i] = (struct iovec){ sent[i], LENGTH };
+		sink_iovs[i] = (struct iovec){ received[i], LENGTH };
+		sources[i] = (struct rs_buffer){ .iov = &source_iovs[i], .count = 1 };
+		sinks[i] = (struct rs_buffer){ .iov = &sink_iovs[i], .count = 1 };
+	}
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	return reader.fetching;
+}
+
+/* Starts @count fetches. Then the reader has a turn for each r of @turns, the writer for each w. */
+static void run(size_t count, bool crossing, const char *turns)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct rs_fetch request = { .source = i,
+					    .exposure.words[0] = (uintptr_t)sent[i],
+					    .sink = i,
+					    .buffer = &sinks[i],
+					    .length = LENGTH };
+
+		assert_true(rs_shm_fetch(&reader.path, &request, crossing));
+	}
+	for (; *turns; turns++) {
+		if (*turns == 'r')
+			rs_shm_pull(&reader);
+		else
+			rs_shm_push(&writer);
+	}
+}
+
+static void each_end_keeps_to_its_half_however_their_turns_fall(void **state)
+{
+	run(3, false, "wwrrwr");
+	assert_string_equal(story, "w0b w1b r0a 0! r1a 1! w2b r2a 2! ");
+}
+
+static void fetch_is_over_when_the_writer_has_copied_the_rest(void **state)
+{
+	run(3, false, "rwrwwr");
+	assert_string_equal(story, "r0a w0b r1a 0! w1b w2b r2a 1! 2! ");
+}
+
+static void reader_takes_the_halves_of_a_writer_that_is_away(void **state)
+{
+	run(2, false, "rrrr");
+	assert_string_equal(story, "r0a r1a r0b 0! r1b 1! ");
+}
+
+static void writer_takes_the_halves_of_a_reader_that_is_away(void **state)
+{
+	run(2, false, "wwwwr");
+	assert_string_equal(story, "w0b w1b w0a w1a 0! 1! ");
+}
+
+static void lone_fetch_is_over_in_one_turn(void **state)
+{
+	run(1, false, "r");
+	assert_string_equal(story, "r0a r0b 0! ");
+}
+
+static void crossing_fetches_take_one_call_each_and_no_help(void **state)
+{
+	run(2, true, "wrwr");
+	assert_string_equal(story, "r0ab 0! r1ab 1! ");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		fixture_test(each_end_keeps_to_its_half_however_their_turns_fall),
+		fixture_test(fetch_is_over_when_the_writer_has_copied_the_rest),
+		fixture_test(reader_takes_the_halves_of_a_writer_that_is_away),
+		fixture_test(writer_takes_the_halves_of_a_reader_that_is_away),
+		fixture_test(lone_fetch_is_over_in_one_turn),
+		fixture_test(crossing_fetches_take_one_call_each_and_no_help),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
