@@ -15,6 +15,7 @@ void rs_inbox_init(struct rs_inbox *inbox, const uint64_t *now)
 	rs_pool_init(&inbox->receives, sizeof(struct rs_receive), SPARE_BYTES);
 	rs_pool_init(&inbox->small_messages, sizeof(struct rs_message) + RS_SMALL_PAYLOAD,
 		     SPARE_BYTES);
+	rs_scrap_init(&inbox->large_messages, SPARE_BYTES);
 	rs_list_init(&inbox->claimed);
 	rs_list_init(&inbox->fetching);
 }
@@ -25,4 +26,5 @@ void rs_inbox_destroy(struct rs_inbox *inbox)
 		rs_posted_queue_destroy(&inbox->posted[kind]);
 	rs_pool_destroy(&inbox->receives);
 	rs_pool_destroy(&inbox->small_messages);
+	rs_scrap_clear(&inbox->large_messages);
 }

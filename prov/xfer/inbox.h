@@ -3,6 +3,7 @@
 #define RS_XFER_INBOX_H
 
 #include "base/pool.h"
+#include "base/scrap.h"
 #include "xfer/match.h"
 
 struct rs_inbox {
@@ -12,6 +13,7 @@ struct rs_inbox {
 	const uint64_t *now; /* the agenda's */
 	struct rs_pool receives;
 	struct rs_pool small_messages;
+	struct rs_scrap large_messages;
 	struct rs_list claimed;	 /* messages that a peek has set aside */
 	struct rs_list fetching; /* receives whose payload is on its way */
 	/* The last tagged peek, if it found nothing, for status reports. @last is 0 otherwise. */

@@ -7,9 +7,10 @@ struct rs_message *rs_message_make(const struct rs_envelope *envelope, bool tagg
 {
 	struct rs_inbox *inbox = envelope->receiver->inbox;
 	size_t length = rs_envelope_payload(envelope);
-	struct rs_message *message = length <= RS_SMALL_PAYLOAD
-					     ? rs_pool_get(&inbox->small_messages)
-					     : malloc(sizeof(*message) + length);
+	struct rs_message *message =
+		length <= RS_SMALL_PAYLOAD
+			? rs_pool_get(&inbox->small_messages)
+			: rs_scrap_get(&inbox->large_messages, sizeof(*message) + length);
 	struct rs_peer *peer = envelope->peer;
 
 	if (!message)
@@ -53,6 +54,20 @@ static void unqueue(struct rs_message *message)
 		rs_list_unlink(&message->arrived.node);
 }
 
+/* Where memory has run short, taking a message must free some. */
+static void give_back(struct rs_message *message)
+{
+	struct rs_inbox *inbox = message->envelope.receiver->inbox;
+	size_t length = rs_envelope_payload(&message->envelope);
+
+	if (length <= RS_SMALL_PAYLOAD)
+		rs_pool_put(&inbox->small_messages, message);
+	else if (rs_channel_stock(&message->envelope.peer->channel)->told)
+		free(message);
+	else
+		rs_scrap_put(&inbox->large_messages, message, sizeof(*message) + length);
+}
+
 void rs_message_free(struct rs_message *message)
 {
 	const struct rs_envelope *envelope = &message->envelope;
@@ -66,10 +81,7 @@ void rs_message_free(struct rs_message *message)
 		if (charge)
 			rs_credit_release(&peer->channel, id, charge);
 	}
-	if (rs_envelope_payload(envelope) <= RS_SMALL_PAYLOAD)
-		rs_pool_put(&envelope->receiver->inbox->small_messages, message);
-	else
-		free(message);
+	give_back(message);
 	rs_peer_release(peer);
 }
 

@@ -1,0 +1,53 @@
+/* scrap.c: a stack of blocks, each of which notes its size. */
+#include "base/scrap.h"
+
+#include <stdlib.h>
+
+struct rs_scrap_block {
+	struct rs_scrap_block *older;
+	size_t size;
+};
+
+void rs_scrap_init(struct rs_scrap *scrap, size_t limit)
+{
+#ifdef __SANITIZE_ADDRESS__
+	/* A kept block would hide a use after free. */
+	limit = 0;
+#endif
+	*scrap = (struct rs_scrap){ .room = limit };
+}
+
+static struct rs_scrap_block *pop(struct rs_scrap *scrap)
+{
+	struct rs_scrap_block *block = scrap->newest;
+
+	scrap->newest = block->older;
+	scrap->room += block->size;
+	return block;
+}
+
+void *rs_scrap_get(struct rs_scrap *scrap, size_t size)
+{
+	if (scrap->newest && scrap->newest->size == size)
+		return pop(scrap);
+	for (size_t before = scrap->room; scrap->newest && scrap->room - before < size;)
+		free(pop(scrap));
+	return malloc(size);
+}
+
+void rs_scrap_put(struct rs_scrap *scrap, void *block, size_t size)
+{
+	if (size > scrap->room) {
+		free(block);
+		return;
+	}
+	*(struct rs_scrap_block *)block = (struct rs_scrap_block){ scrap->newest, size };
+	scrap->newest = block;
+	scrap->room -= size;
+}
+
+void rs_scrap_clear(struct rs_scrap *scrap)
+{
+	while (scrap->newest)
+		free(pop(scrap));
+}
