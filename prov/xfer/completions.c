@@ -71,7 +71,7 @@ void rs_completions_force_room(struct rs_completions *completions)
 void rs_completions_fail(struct rs_completions *completions, const struct fi_cq_tagged_entry *entry,
 			 const struct rs_failure *failure, size_t overflow)
 {
-	struct rs_failure *copy = malloc(sizeof(*copy));
+	struct rs_failure *copy = rs_failure_is_bare(failure) ? NULL : malloc(sizeof(*copy));
 
 	if (copy)
 		*copy = *failure;

@@ -43,7 +43,9 @@ void rs_receive_report(struct rs_receiver *receiver, const struct rs_peer *peer,
 
 	if (!reporter->completions)
 		return;
-	if (cause) {
+	if (cause && !peer) {
+		rs_completions_fail(reporter->completions, entry, rs_failure_bare(cause), overflow);
+	} else if (cause) {
 		rs_peer_failure(peer, cause, &failure);
 		rs_completions_fail(reporter->completions, entry, &failure, overflow);
 	} else if (wanted) {

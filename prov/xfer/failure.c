@@ -51,8 +51,13 @@ struct rs_failure *rs_failure_bare(enum fi_ripstop_cause cause)
 			.bare;
 }
 
+bool rs_failure_is_bare(const struct rs_failure *failure)
+{
+	return failure == rs_failure_bare(failure->cause);
+}
+
 void rs_failure_free(struct rs_failure *failure)
 {
-	if (failure && failure != rs_failure_bare(failure->cause))
+	if (failure && !rs_failure_is_bare(failure))
 		free(failure);
 }

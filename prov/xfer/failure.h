@@ -11,8 +11,9 @@ struct rs_failure {
 	struct rs_name peer; /* with no secret; all zero if no peer is concerned */
 };
 
-/* One that names no peer, for when there is no memory to store another. */
+/* One that names no peer, and takes no memory. */
 struct rs_failure *rs_failure_bare(enum fi_ripstop_cause cause);
+bool rs_failure_is_bare(const struct rs_failure *failure);
 
 /* @failure is from malloc(), or is bare, or is NULL. */
 void rs_failure_free(struct rs_failure *failure);

@@ -207,8 +207,7 @@ void rs_peer_failure(const struct rs_peer *peer, enum fi_ripstop_cause cause,
 		     struct rs_failure *failure)
 {
 	*failure = (struct rs_failure){ .cause = cause };
-	if (peer)
-		rs_channel_peer_name(&peer->channel, &failure->peer);
+	rs_channel_peer_name(&peer->channel, &failure->peer);
 }
 
 bool rs_peer_is_dead(const struct rs_peer *peer)

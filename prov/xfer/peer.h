@@ -68,7 +68,6 @@ void rs_peer_cancel(struct rs_peer *peer, enum fi_ripstop_cause cause);
 /* Whether it is gone for another reason than an orderly close. */
 bool rs_peer_is_dead(const struct rs_peer *peer);
 
-/* @peer may be NULL. */
 void rs_peer_failure(const struct rs_peer *peer, enum fi_ripstop_cause cause,
 		     struct rs_failure *failure);
 
