@@ -109,6 +109,19 @@ static void record_that_runs_past_the_end_is_refused(void **state)
 	assert_false(rs_ring_take(&reader, RS_RING_SIZE, &record));
 }
 
+static void dialogue_is_a_record_that_comes_after_one_has_gone(void **state)
+{
+	struct rs_rings rings = { .writer.bytes = bytes };
+
+	rs_rings_hear(&rings);
+	assert_false(rings.in_dialogue);
+	rs_rings_write_ahead(&rings, 1);
+	rs_rings_hear(&rings);
+	assert_true(rings.in_dialogue);
+	rs_rings_hear(&rings);
+	assert_false(rings.in_dialogue);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -116,6 +129,7 @@ int main(void)
 		cmocka_unit_test(every_unread_frame_of_a_full_ring_is_counted),
 		cmocka_unit_test(ring_grows_for_a_reader_that_falls_behind_and_loses_nothing),
 		cmocka_unit_test(record_that_runs_past_the_end_is_refused),
+		cmocka_unit_test(dialogue_is_a_record_that_comes_after_one_has_gone),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

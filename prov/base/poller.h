@@ -25,6 +25,8 @@ struct rs_probe {
 	 * take itself, and no other, off the list.
 	 */
 	bool (*poll)(struct rs_probe *probe);
+	/* The part of a poll that sends what was gathered. Optional. It stays on the list. */
+	void (*flush)(struct rs_probe *probe);
 	/*
 	 * Makes sure that a descriptor reports whatever happens from now on. Returns for how many
 	 * nanoseconds it is safe to sleep: 0 if there is work, RS_NEVER for no limit.
@@ -63,6 +65,14 @@ static inline bool rs_poller_probe(struct rs_poller *poller)
 		active |= probe->poll(probe);
 	}
 	return active;
+}
+
+static inline void rs_poller_flush(struct rs_poller *poller)
+{
+	rs_list_for_each(probe, &poller->probes, struct rs_probe, node) {
+		if (probe->flush)
+			probe->flush(probe);
+	}
 }
 
 static inline bool rs_poller_has_several_probes(const struct rs_poller *poller)

@@ -54,6 +54,7 @@ struct rs_channel_counts {
 struct rs_channel {
 	/* A lossless path, while the channel is open and no frame is queued for it. */
 	struct rs_path *in_place;
+	struct rs_rings *rings; /* that path's, or NULL */
 	struct rs_hub *hub;
 	enum rs_channel_state state;
 	uint32_t eager_size;
@@ -264,6 +265,12 @@ RS_INLINE void rs_channel_trail(struct rs_channel *channel, struct rs_buffer pay
 	channel->in_place->ops->trail(channel->in_place, RS_TRAIL, &payload, length);
 }
 
+/* When its rings say so. */
+RS_INLINE void rs_channel_wake(struct rs_channel *channel)
+{
+	channel->in_place->ops->wake(channel->in_place);
+}
+
 /* Sends a frame that cannot wait, made of two parts. */
 void rs_channel_send(struct rs_channel *channel, const void *head, size_t head_length,
 		     const void *tail, size_t tail_length);
@@ -281,6 +288,9 @@ RS_INLINE void rs_channel_charge(struct rs_channel *channel, enum rs_budget_id i
  * has been done about it: it will come again, and no other before it.
  */
 RS_COLD void rs_channel_put_back(struct rs_channel *channel, size_t length);
+
+/* From the frame event: what follows on the peer's path had best wait for the next poll. */
+void rs_channel_pause(struct rs_channel *channel);
 
 /* Closes it in order. Its owner has withdrawn its transfers. */
 void rs_channel_close(struct rs_channel *channel);
@@ -303,6 +313,12 @@ static inline struct rs_stock *rs_channel_stock(const struct rs_channel *channel
 }
 
 /* For the rest of this folder. Those that return false have ended the channel. */
+static inline void rs_channel_set_in_place(struct rs_channel *channel, struct rs_path *path)
+{
+	channel->in_place = path;
+	channel->rings = path ? path->rings : NULL;
+}
+
 void rs_channel_transmit(struct rs_channel *channel, enum rs_urgency urgency);
 void rs_channel_make_room(struct rs_channel *channel);
 void rs_channel_set_id(struct rs_channel *channel, const struct rs_channel_id *id,

@@ -38,7 +38,7 @@ void *rs_channel_reserve_kept(struct rs_channel *channel, size_t length, bool mu
 		rs_watch_quicken(channel);
 		return NULL;
 	}
-	channel->in_place = NULL;
+	rs_channel_set_in_place(channel, NULL);
 	channel->reserved->envelope.sequence = channel->sent;
 	return channel->reserved->frame;
 }
@@ -72,7 +72,7 @@ static void transmit_bare(struct rs_channel *channel, struct rs_path *path)
 		rs_replay_release(&channel->replay, 1);
 	}
 	if (channel->state == RS_CHANNEL_OPEN)
-		channel->in_place = path;
+		rs_channel_set_in_place(channel, path);
 }
 
 static void note_sent(struct rs_channel *channel, struct rs_kept_frame *kept)
@@ -152,6 +152,12 @@ void rs_channel_put_back(struct rs_channel *channel, size_t length)
 		path->ops->put_back(path, length);
 	else
 		miss(channel, channel->received);
+}
+
+void rs_channel_pause(struct rs_channel *channel)
+{
+	if (channel->primary)
+		channel->primary->path->pause = true;
 }
 
 static void take_own_frame(struct rs_lane *lane, uint8_t type, struct rs_reader reader)

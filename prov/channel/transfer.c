@@ -306,8 +306,8 @@ void rs_transfer_on_answer(struct rs_channel *channel, struct rs_reader *reader)
 			rs_buffer_write(&transfer->buffer, 0, reader->next, reader->left);
 	}
 	/* A program that waits for its send has yet to post the receive for a reply behind this. */
-	if (transfer->role == RS_TRANSFER_SOURCE && channel->sources == 1 && channel->primary)
-		channel->primary->path->pause = true;
+	if (transfer->role == RS_TRANSFER_SOURCE && channel->sources == 1)
+		rs_channel_pause(channel);
 	rs_transfer_finish(transfer, answer.head.detail);
 }
 

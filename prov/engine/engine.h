@@ -102,6 +102,23 @@ RS_INLINE bool rs_engine_progress(struct rs_engine *engine)
 }
 
 /*
+ * Under the lock, in place of that for a caller who has entries to read already. It only sends what
+ * was gathered: messages that it took in now would come before their receives. Returns false, with
+ * nothing done, after several such in a row, or if an acknowledgement might spare several copies.
+ */
+RS_INLINE bool rs_engine_try_only_to_flush(struct rs_engine *engine)
+{
+	if (engine->shortcuts >= RS_SHORTCUT_LIMIT || engine->site.arrears.count > 1)
+		return false;
+	engine->shortcuts++;
+	rs_poller_flush(&engine->poller);
+	if (rs_unlikely(engine->site.arrears.count))
+		rs_arrears_settle(&engine->site.arrears);
+	rs_engine_settle(engine);
+	return true;
+}
+
+/*
  * Under the lock: whether reading one ring may stand in for a round of progress. Not for long, and
  * not while another link has work in hand.
  */

@@ -54,8 +54,9 @@ struct rs_rings {
 	const _Atomic uint32_t *polled;	    /* not 0 while the other end needs no waking to read */
 	const _Atomic uint32_t *wants_room; /* not 0 while it sleeps until this end has read */
 	_Atomic uint64_t *consumed;	    /* where it learns how far that is */
-	bool heard_back;		    /* a record came since the last one went */
-	bool stirred;			    /* likewise, since its link last cleared this */
+	uint8_t said;			    /* lines of a small record, if none has come since */
+	bool in_dialogue;		    /* one had gone when the last records came */
+	bool stirred;			    /* one came since its link last cleared this */
 };
 
 struct rs_record {
@@ -170,15 +171,36 @@ RS_INLINE bool rs_ring_take(struct rs_ring_reader *reader, uint64_t word, struct
 	return offset + rs_ring_footprint(record->length) <= RS_RING_SIZE;
 }
 
-/* After a small record. In a dialogue, owning the next lines early would make the reader miss. */
-RS_INLINE void rs_rings_write_ahead(struct rs_rings *rings)
+/* After a small record. In a dialogue, owning later lines so early would make the reader miss. */
+RS_INLINE void rs_rings_write_ahead(struct rs_rings *rings, uint8_t lines)
 {
 	const struct rs_ring_writer *writer = &rings->writer;
 
-	if (!rings->heard_back)
+	if (rings->said)
 		rs_prefetch_to_write(
 			rs_ring_word(writer->bytes, writer->head + RS_RING_LOOK_AHEAD));
-	rings->heard_back = false;
+	rings->said = lines;
+}
+
+/*
+ * A record has come. In a dialogue a reply like the last will follow, so its lines are won from the
+ * other end while this one is still at work. That end does the same, and so a look beyond the
+ * record would wait for a line that holds nothing yet.
+ */
+RS_INLINE bool rs_rings_hear(struct rs_rings *rings)
+{
+	const char *next = (const char *)rs_ring_word(rings->writer.bytes, rings->writer.head);
+	uint8_t said = rings->said;
+
+	rings->stirred = true;
+	rings->in_dialogue = said;
+	if (!said)
+		return false;
+	rs_prefetch_to_write(next);
+	if (said > 1)
+		rs_prefetch_to_write(next + RS_CACHE_LINE);
+	rings->said = 0;
+	return true;
 }
 
 /* The writer reads this only when it runs short of room, so the line mostly stays here. */
@@ -194,14 +216,13 @@ RS_INLINE void rs_rings_show_progress(struct rs_rings *rings)
 RS_INLINE bool rs_rings_commit_short(struct rs_rings *rings, void *frame, size_t length)
 {
 	rs_ring_publish(&rings->writer, (_Atomic uint64_t *)frame - 1, RS_CACHE_LINE, length);
-	rs_rings_write_ahead(rings);
+	rs_rings_write_ahead(rings, 1);
 	atomic_signal_fence(memory_order_seq_cst);
 	return !atomic_load_explicit(rings->polled, memory_order_relaxed);
 }
 
 RS_INLINE bool rs_rings_finish_reading(struct rs_rings *rings)
 {
-	rings->heard_back = rings->stirred = true;
 	rs_rings_show_progress(rings);
 	atomic_signal_fence(memory_order_seq_cst);
 	return atomic_load_explicit(rings->wants_room, memory_order_relaxed);

@@ -16,6 +16,7 @@
 #include "ofi/pending.h"
 #include "ofi/rma.h"
 #include "ofi/unsupported.h"
+#include "xfer/send.h"
 
 #define TRANSMIT_DIRECTIONS (FI_SEND | FI_READ | FI_WRITE)
 #define RECEIVE_DIRECTIONS (FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE)
@@ -71,6 +72,7 @@ static void refresh_handle(struct rs_handle *handle)
 	handle->sends = open & FI_SEND ? context->caps & RS_MESSAGE_CAPS : 0;
 	handle->receives = open & FI_RECV ? context->caps & RS_MESSAGE_CAPS : 0;
 	handle->quick_sends = handle->transmit_flags & ~RS_QUICK_SEND_FLAGS ? 0 : handle->sends;
+	handle->short_injects = rs_sender_suits_short_injects(&context->sender) ? handle->sends : 0;
 	handle->quick_receives =
 		!context->ep || handle->receive_defaults & ~FI_COMPLETION ? 0 : handle->receives;
 }

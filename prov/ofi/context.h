@@ -31,7 +31,7 @@ struct rs_handle {
 	struct rs_receiver *receiver;
 
 	/* Of FI_MSG and FI_TAGGED: what may be posted now, and what may take the short way. */
-	uint64_t sends, quick_sends;
+	uint64_t sends, quick_sends, short_injects;
 	uint64_t receives, quick_receives;
 	uint64_t completion;	 /* FI_COMPLETION, unless transmit completions are selective */
 	uint64_t transmit_flags; /* the defaults, and @completion */

@@ -67,6 +67,17 @@ static ssize_t take_and_show(struct rs_cq *cq, void *buffer, size_t count, fi_ad
 	return result;
 }
 
+/* An error may be a peek's miss, and then its caller is still waiting. */
+RS_INLINE bool progress_for(struct rs_cq *cq, size_t count)
+{
+	struct rs_engine *engine = &cq->domain->engine;
+
+	return (rs_completions_count(&cq->completions) && count &&
+		!rs_completions_first(&cq->completions)->failure &&
+		rs_engine_try_only_to_flush(engine)) ||
+	       rs_engine_progress(engine);
+}
+
 static RS_NOINLINE ssize_t read_slowly(struct fid_cq *fid, void *buffer, size_t count,
 				       fi_addr_t *sources)
 {
@@ -78,7 +89,7 @@ static RS_NOINLINE ssize_t read_slowly(struct fid_cq *fid, void *buffer, size_t 
 	rs_engine_enter(engine);
 	/* Entries that come and go within this call need not pass through the descriptor. */
 	cq->waitable.wait.muted = true;
-	active = rs_engine_progress(engine);
+	active = progress_for(cq, count);
 	result = take_and_show(cq, buffer, count, sources);
 	rs_engine_leave(engine);
 	rs_crowd_note_poll(&engine->crowd, active || result != -FI_EAGAIN);
@@ -111,7 +122,7 @@ RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, f
 			return result;
 		}
 	}
-	active = rs_engine_progress(engine);
+	active = progress_for(cq, count);
 	result = take(&cq->completions, buffer, count, sources, entry_size);
 	rs_lock_leave_biased(&engine->lock);
 	rs_crowd_note_poll(&engine->crowd, active || result != -FI_EAGAIN);

@@ -100,7 +100,7 @@ RS_INLINE bool inject_short(struct fid_ep *ep, uint64_t family, const void *buff
 	struct rs_lock *lock = &handle->engine->lock;
 	bool sent;
 
-	if (rs_unlikely(!(handle->sends & family) || length > RS_SHORT_PAYLOAD ||
+	if (rs_unlikely(!(handle->short_injects & family) || length > RS_SHORT_PAYLOAD ||
 			(!buffer && length) || !rs_lock_try_enter(lock)))
 		return false;
 	sent = rs_sender_try_inject(&handle->context->sender, buffer, length, address, tag, data,

@@ -139,6 +139,9 @@ static bool place(const struct rs_envelope *envelope, bool tagged, const void *p
 		rs_copy(message->payload, payload, rs_envelope_payload(envelope));
 		rs_message_queue(message);
 	}
+	if (!receive && envelope->receiver->completions &&
+	    rs_completions_count(envelope->receiver->completions))
+		rs_channel_pause(&peer->channel);
 	return true;
 }
 
@@ -169,6 +172,11 @@ static RS_NOINLINE void take_slowly(struct rs_peer *peer, struct rs_reader reade
 		rs_credit_note_offer(&peer->channel, envelope.offer.length);
 }
 
+RS_INLINE bool is_in_dialogue(const struct rs_peer *peer)
+{
+	return peer->channel.rings && peer->channel.rings->in_dialogue;
+}
+
 RS_INLINE void take(struct rs_peer *peer, struct rs_reader reader, bool tagged)
 {
 	struct rs_receiver *receiver = peer->endpoint->receivers;
@@ -188,6 +196,8 @@ RS_INLINE void take(struct rs_peer *peer, struct rs_reader reader, bool tagged)
 		rs_counter_count(receiver->receives, true);
 	if (tagged)
 		rs_plain_make_partner(receiver, peer);
+	if (rs_list_empty(&receiver->own_inbox.posted[tagged].items) || is_in_dialogue(peer))
+		rs_channel_pause(&peer->channel);
 	if (rs_unlikely(length > RS_INJECT_SIZE))
 		rs_channel_charge(&peer->channel, RS_BUDGET_DATA, length);
 	rs_channel_charge(&peer->channel, RS_BUDGET_HEADERS,
@@ -197,8 +207,7 @@ RS_INLINE void take(struct rs_peer *peer, struct rs_reader reader, bool tagged)
 bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
 			struct fi_cq_tagged_entry *entry)
 {
-	rs_ring_look_past(&peer->channel.in_place->rings->reader,
-			  sizeof(struct rs_wire_message) + length);
+	rs_ring_look_past(&peer->channel.rings->reader, sizeof(struct rs_wire_message) + length);
 	return length <= RS_EAGER_LIMIT &&
 	       rs_plain_take(peer, peer->endpoint->receivers, frame, length, entry);
 }

@@ -26,9 +26,7 @@ RS_INLINE bool rs_plain_suits(const struct rs_receiver *receiver)
 /* Reads of its queue will try the rings of @peer first. It is its endpoint's first, and suits. */
 RS_INLINE void rs_plain_make_partner(struct rs_receiver *receiver, struct rs_peer *peer)
 {
-	const struct rs_path *path = peer->channel.in_place;
-
-	if (path && path->rings && !receiver->receives)
+	if (peer->channel.rings && !receiver->receives)
 		receiver->completions->partner = peer;
 }
 
@@ -99,6 +97,29 @@ RS_INLINE bool rs_plain_take(struct rs_peer *peer, struct rs_receiver *receiver,
 bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
 			struct fi_cq_tagged_entry *entry);
 
+/* Takes the record whose @word that is, if it is such a message. */
+RS_INLINE bool rs_plain_take_record(struct rs_peer *peer, struct rs_ring_reader *reader,
+				    uint64_t word, char *to, size_t entry_size)
+{
+	struct fi_cq_tagged_entry spare, *entry = entry_size == sizeof(spare) ? (void *)to : &spare;
+	uint64_t length = word - sizeof(struct rs_wire_message);
+	const char *frame = rs_ring_frame(reader, word);
+
+	if (rs_unlikely(!frame))
+		return false;
+	if (rs_likely(length <= RS_INJECT_SIZE)) {
+		if (rs_unlikely(
+			    !rs_plain_take(peer, peer->endpoint->receivers, frame, length, entry)))
+			return false;
+	} else if (!rs_plain_take_long(peer, frame, length, entry)) {
+		return false;
+	}
+	if (entry == &spare)
+		memcpy(to, &spare, entry_size);
+	rs_ring_step(reader, word);
+	return true;
+}
+
 /*
  * Takes up to @count tagged ones from the rings of a queue's @partner, and writes their entries, of
  * @entry_size bytes, straight into the caller's array. The queue is empty. It leaves no task.
@@ -106,40 +127,25 @@ bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
 RS_INLINE size_t rs_plain_read(struct rs_peer *partner, char *entries, size_t count,
 			       size_t entry_size)
 {
-	struct rs_receiver *receiver = partner->endpoint->receivers;
-	struct rs_path *path = partner->channel.in_place;
-	struct rs_ring_reader *reader;
-	size_t taken = 0;
+	struct rs_rings *rings = partner->channel.rings;
+	size_t taken = 1;
+	uint64_t word;
 
-	if (rs_unlikely(!path))
+	if (rs_unlikely(!rings || !count) || !rs_ring_peek(&rings->reader, &word))
 		return 0;
-	for (reader = &path->rings->reader; taken < count; entries += entry_size) {
-		struct fi_cq_tagged_entry spare,
-			*entry = entry_size == sizeof(spare) ? (void *)entries : &spare;
-		const char *frame;
-		uint64_t length;
-
-		if (!rs_ring_peek(reader, &length) ||
-		    rs_unlikely(!(frame = rs_ring_frame(reader, length))))
+	if (rs_rings_hear(rings))
+		count = 1;
+	if (!rs_plain_take_record(partner, &rings->reader, word, entries, entry_size))
+		return 0;
+	for (; taken < count && rs_ring_peek(&rings->reader, &word); taken++) {
+		rs_ring_read_ahead(&rings->reader);
+		if (!rs_plain_take_record(partner, &rings->reader, word,
+					  entries + taken * entry_size, entry_size))
 			break;
-		length -= sizeof(struct rs_wire_message);
-		if (rs_likely(length <= RS_INJECT_SIZE)) {
-			if (rs_unlikely(!rs_plain_take(partner, receiver, frame, length, entry)))
-				break;
-		} else if (!rs_plain_take_long(partner, frame, length, entry)) {
-			break;
-		}
-		if (entry == &spare)
-			memcpy(entries, &spare, entry_size);
-		rs_ring_step(reader, sizeof(struct rs_wire_message) + length);
-		if (taken++)
-			rs_ring_read_ahead(reader);
 	}
-	if (!taken)
-		return 0;
 	partner->channel.received += taken;
-	if (rs_unlikely(rs_rings_finish_reading(path->rings)))
-		path->ops->wake(path);
+	if (rs_unlikely(rs_rings_finish_reading(rings)))
+		rs_channel_wake(&partner->channel);
 	return taken;
 }
 

@@ -37,9 +37,15 @@ RS_INLINE void rs_sender_count(struct rs_sender *sender, struct rs_peer *peer, s
 	peer->counts.sent += length;
 }
 
+static inline bool rs_sender_suits_short_injects(const struct rs_sender *sender)
+{
+	return !sender->sends && !rs_sender_wire_flags(sender);
+}
+
 /*
- * Puts a message of at most RS_SHORT_PAYLOAD bytes straight in a ring, with no completion. Where it
- * returns false it has done nothing. It leaves no task that cannot wait for the next poll.
+ * For a sender that suits: puts a message of at most RS_SHORT_PAYLOAD bytes straight in a ring,
+ * with no completion. Where it returns false it has done nothing. It leaves no task that cannot
+ * wait for the next poll.
  */
 RS_INLINE bool rs_sender_try_inject(struct rs_sender *sender, const void *buffer, size_t length,
 				    fi_addr_t address, uint64_t tag, uint64_t data, uint64_t flags)
@@ -48,15 +54,13 @@ RS_INLINE bool rs_sender_try_inject(struct rs_sender *sender, const void *buffer
 	struct rs_wire_message *message;
 	struct rs_peer *peer;
 	struct rs_rings *rings;
-	struct rs_path *path;
+	bool asleep;
 
 	/* An address that names a receive context is beyond the limit too. */
-	if (rs_unlikely(address >= endpoint->peer_limit || sender->sends ||
-			rs_sender_wire_flags(sender)))
+	if (rs_unlikely(address >= endpoint->peer_limit))
 		return false;
 	peer = endpoint->peers[address];
-	if (rs_unlikely(!peer || !peer->clear || !(path = peer->channel.in_place) ||
-			!(rings = path->rings) ||
+	if (rs_unlikely(!peer || !peer->clear || !(rings = peer->channel.rings) ||
 			peer->channel.credits[RS_BUDGET_HEADERS].available <
 				RS_HEADER_CHARGE + length ||
 			!(message = rs_ring_try_reserve(&rings->writer, RS_RING_SHORT_FRAME))))
@@ -65,10 +69,11 @@ RS_INLINE bool rs_sender_try_inject(struct rs_sender *sender, const void *buffer
 	message->tag = tag;
 	message->data = data;
 	rs_copy_short(message + 1, buffer, length);
-	if (rs_unlikely(rs_rings_commit_short(rings, message, sizeof(*message) + length)))
-		path->ops->wake(path);
+	asleep = rs_rings_commit_short(rings, message, sizeof(*message) + length);
 	peer->channel.sent++;
 	rs_sender_count(sender, peer, length);
+	if (rs_unlikely(asleep))
+		rs_channel_wake(&peer->channel);
 	return true;
 }
 

@@ -176,7 +176,8 @@ bool rs_shm_poll(struct rs_probe *probe)
 		bool active = rs_ring_peek(&pair->rings.reader, &word) && rs_likely(!pair->closed);
 
 		if (active) {
-			pair->rings.stirred = pair->rings.heard_back = any = true;
+			any = true;
+			rs_rings_hear(&pair->rings);
 			take_records(pair, word);
 		} else {
 			/* Or the two lines of a small record would come one after the other. */

@@ -70,7 +70,7 @@ void rs_shm_commit(struct rs_path *path, size_t length)
 	if (length > RS_SHM_APART)
 		rs_shm_claim_ahead(pair, length);
 	else
-		rs_rings_write_ahead(&pair->rings);
+		rs_rings_write_ahead(&pair->rings, length > RS_RING_SHORT_FRAME ? 2 : 1);
 }
 
 bool rs_shm_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency)

@@ -264,6 +264,11 @@ static bool end_bursts(struct rs_tcp *tcp)
 	return active;
 }
 
+static void flush_streams(struct rs_probe *probe)
+{
+	end_bursts(rs_container_of(probe, struct rs_tcp, probe));
+}
+
 static bool is_worth_a_read(const struct rs_tcp_stream *stream)
 {
 	return stream->idle_polls < IDLE_POLLS_TO_THIN ||
@@ -326,7 +331,7 @@ close_socket:
 
 void rs_tcp_init_polling(struct rs_tcp *tcp)
 {
-	tcp->probe = (struct rs_probe){ .poll = poll_streams, .arm = arm };
+	tcp->probe = (struct rs_probe){ .poll = poll_streams, .flush = flush_streams, .arm = arm };
 	rs_list_init(&tcp->probe.node);
 	rs_list_init(&tcp->hot);
 	rs_list_init(&tcp->recent);

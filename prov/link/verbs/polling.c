@@ -43,6 +43,14 @@ static void attend_to_pending(struct rs_verbs_shared *shared)
 	}
 }
 
+static void flush_pending(struct rs_probe *probe)
+{
+	struct rs_verbs_shared *shared = rs_container_of(probe, struct rs_verbs_shared, probe);
+
+	shared->polls++;
+	attend_to_pending(shared);
+}
+
 static bool poll_adapters(struct rs_probe *probe)
 {
 	struct rs_verbs_shared *shared = rs_container_of(probe, struct rs_verbs_shared, probe);
@@ -172,7 +180,7 @@ int rs_verbs_shared_open(struct rs_poller *poller, struct rs_agenda *agenda, str
 		.agenda = agenda,
 		.rdma = rdma,
 		.cache_bytes = cache_bytes,
-		.probe = { .poll = poll_adapters, .arm = arm },
+		.probe = { .poll = poll_adapters, .flush = flush_pending, .arm = arm },
 		.listener.notify = on_notice,
 	};
 	rs_list_init(&shared->probe.node);

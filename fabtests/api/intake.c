@@ -1,0 +1,121 @@
+/* intake.c: how much one read of a queue takes in, while a sender is ahead of its receiver. */
+#include <rdma/fi_tagged.h>
+
+#include "rig/rig.h"
+
+#define BURST 40
+#define IDLE_TAG 1000
+/* A keeper that finds the test descheduled takes everything in, and spoils that burst. */
+#define BURST_LIMIT 1000
+
+static const enum fi_threading levels[] = { FI_THREAD_DOMAIN, FI_THREAD_SAFE };
+
+static struct fi_cq_tagged_entry read_entry(struct rs_node *node)
+{
+	struct fi_cq_tagged_entry entry;
+
+	RS_RETURNS(1, RS_RETRY(fi_cq_read(node->cq, &entry, 1)));
+	return entry;
+}
+
+static bool is_held(struct rs_node *node, uint64_t tag)
+{
+	struct fi_context context;
+
+	rs_peek(node, tag, 0, &context);
+	return !rs_completion_take(node, &context).entry.err;
+}
+
+/* Receives half of a burst one by one. Returns whether the message @lead after that was taken in.
+ */
+static bool runs_ahead(struct rs_node *from, struct rs_node *to, uint64_t lead)
+{
+	uint64_t tag, word;
+	bool held;
+
+	to->away = true;
+	for (tag = 0; tag < BURST; tag++)
+		RS_POST(fi_tinject(from->ep, &tag, sizeof(tag), from->peer, tag));
+	for (tag = 0; tag < BURST / 2; tag++) {
+		rs_receive(to, &word, sizeof(word), tag);
+		assert_ptr_equal(read_entry(to).op_context, &word);
+		assert_int_equal(word, tag);
+	}
+	to->away = false;
+	held = is_held(to, tag + lead);
+	for (; tag < BURST; tag++)
+		rs_expect_next(to, tag, &tag, sizeof(tag));
+	return held;
+}
+
+static void expect_to_keep_pace(struct rs_node *from, struct rs_node *to, uint64_t lead)
+{
+	for (int bursts = 0; runs_ahead(from, to, lead); bursts++)
+		RS_REQUIRE(bursts < BURST_LIMIT);
+}
+
+RS_TEST_ON(RS_SHM, stream_waits_in_its_ring_for_one_receive_at_a_time)
+{
+	for (size_t i = 0; i < RS_COUNT(levels); i++) {
+		RS_PAIR(a, b, .threading = levels[i]);
+
+		rs_exchange(a, b, RS_SMALL);
+		expect_to_keep_pace(a, b, 0);
+	}
+}
+
+RS_TEST_ON(RS_SHM, receive_for_something_else_lets_in_one_message_more)
+{
+	for (size_t i = 0; i < RS_COUNT(levels); i++) {
+		RS_PAIR(a, b, .threading = levels[i]);
+		uint8_t idle, sent = 7;
+
+		rs_exchange(a, b, RS_SMALL);
+		rs_receive(b, &idle, 1, IDLE_TAG);
+		expect_to_keep_pace(a, b, 1);
+		RS_POST(fi_tinject(a->ep, &sent, 1, a->peer, IDLE_TAG));
+		rs_expect_message(b, &idle, &sent, 1);
+	}
+}
+
+RS_TEST_ON(RS_SHM, entries_that_never_run_out_do_not_keep_a_message_waiting)
+{
+	for (size_t i = 0; i < RS_COUNT(levels); i++) {
+		RS_PAIR(a, b, .threading = levels[i]);
+		uint8_t byte = 7, target = 0;
+		int sends = 0;
+
+		rs_exchange(a, b, RS_SMALL);
+		rs_exchange(b, a, RS_SMALL);
+		b->away = true;
+		rs_receive(b, &target, 1, IDLE_TAG);
+		RS_POST(fi_tinject(a->ep, &byte, 1, a->peer, IDLE_TAG));
+		do {
+			RS_REQUIRE(sends++ < 20);
+			rs_send(b, &byte, 1, 0, 0);
+		} while (read_entry(b).op_context != &target);
+		assert_int_equal(target, byte);
+		assert_ptr_equal(read_entry(b).op_context, &byte);
+		while (sends--)
+			rs_expect_next(a, 0, &byte, 1);
+	}
+}
+
+RS_TEST_ON(RS_SHM, peek_that_misses_lets_the_message_in)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
+
+	rs_exchange(a, b, RS_SMALL);
+	for (uint64_t tag = 0; tag < BURST; tag++) {
+		struct fi_cq_err_entry miss = { 0 };
+		struct fi_context context;
+
+		RS_POST(fi_tinject(a->ep, &tag, sizeof(tag), a->peer, tag));
+		rs_peek(b, IDLE_TAG, 0, &context);
+		RS_RETURNS(-FI_EAVAIL, fi_cq_read(b->cq, &miss, 1));
+		RS_RETURNS(1, fi_cq_readerr(b->cq, &miss, 0));
+		assert_int_equal(miss.err, FI_ENOMSG);
+		RS_REQUIRE(is_held(b, tag));
+		rs_expect_next(b, tag, &tag, sizeof(tag));
+	}
+}
