@@ -139,9 +139,7 @@ static bool place(const struct rs_envelope *envelope, bool tagged, const void *p
 		rs_copy(message->payload, payload, rs_envelope_payload(envelope));
 		rs_message_queue(message);
 	}
-	if (!receive && envelope->receiver->completions &&
-	    rs_completions_count(envelope->receiver->completions))
-		rs_channel_pause(&peer->channel);
+	rs_receive_pace(envelope->receiver, peer, tagged, receive);
 	return true;
 }
 
@@ -172,11 +170,6 @@ static RS_NOINLINE void take_slowly(struct rs_peer *peer, struct rs_reader reade
 		rs_credit_note_offer(&peer->channel, envelope.offer.length);
 }
 
-RS_INLINE bool is_in_dialogue(const struct rs_peer *peer)
-{
-	return peer->channel.rings && peer->channel.rings->in_dialogue;
-}
-
 RS_INLINE void take(struct rs_peer *peer, struct rs_reader reader, bool tagged)
 {
 	struct rs_receiver *receiver = peer->endpoint->receivers;
@@ -196,8 +189,7 @@ RS_INLINE void take(struct rs_peer *peer, struct rs_reader reader, bool tagged)
 		rs_counter_count(receiver->receives, true);
 	if (tagged)
 		rs_plain_make_partner(receiver, peer);
-	if (rs_list_empty(&receiver->own_inbox.posted[tagged].items) || is_in_dialogue(peer))
-		rs_channel_pause(&peer->channel);
+	rs_receive_pace(receiver, peer, tagged, true);
 	if (rs_unlikely(length > RS_INJECT_SIZE))
 		rs_channel_charge(&peer->channel, RS_BUDGET_DATA, length);
 	rs_channel_charge(&peer->channel, RS_BUDGET_HEADERS,

@@ -117,6 +117,8 @@ static void on_fetched(struct rs_transfer *transfer, enum fi_ripstop_cause cause
 	if (!cause && transfer->id != RS_TRAIL)
 		delivery->peer->counts.received += transfer->length;
 	finish(delivery, cause);
+	rs_receive_pace(delivery->receiver, delivery->peer, delivery->entry.flags & FI_TAGGED,
+			true);
 	free(delivery);
 }
 

@@ -60,6 +60,22 @@ static inline uint64_t rs_wire_to_cq_flags(uint8_t flags)
 }
 
 /*
+ * After a message of @peer's has come, and has @matched or not. A caller who has entries to read
+ * will post more receives: what came in before that would be copied twice, and could pile up. Nor
+ * is it worth looking for a second message in a dialogue.
+ */
+RS_INLINE void rs_receive_pace(const struct rs_receiver *receiver, struct rs_peer *peer,
+			       bool tagged, bool matched)
+{
+	const struct rs_rings *rings = peer->channel.rings;
+
+	if (receiver->completions && rs_completions_count(receiver->completions) &&
+	    (!matched || rs_list_empty(&receiver->inbox->posted[tagged].items) ||
+	     (rings && rings->in_dialogue)))
+		rs_channel_pause(&peer->channel);
+}
+
+/*
  * Gives a message to a receive that is posted, and takes the receive out of its queue unless it has
  * room for more. @payload is that of an eager message, or NULL if it trails the frame.
  */
