@@ -1,6 +1,7 @@
 /* mpi.c: latency, rate, bandwidth, deep matching and overlap between two MPI ranks. */
 #include <err.h>
 #include <mpi.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -166,6 +167,33 @@ static double stream(size_t size, uint64_t count)
 	return rs_measure_now() - start;
 }
 
+/* Nothing holds the sender back, so it runs ahead of its receiver. */
+static double run_ahead(size_t size, uint64_t count, bool probes)
+{
+	double start = rs_measure_now();
+
+	for (uint64_t i = 0; i < count * RS_WINDOW; i++) {
+		if (rs_measure.rank && probes)
+			MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		if (rs_measure.rank)
+			take(rs_measure.in, size, 0);
+		else
+			give(rs_measure.out, size, 0);
+	}
+	await_receiver();
+	return rs_measure_now() - start;
+}
+
+static double blocking(size_t size, uint64_t count)
+{
+	return run_ahead(size, count, false);
+}
+
+static double probed(size_t size, uint64_t count)
+{
+	return run_ahead(size, count, true);
+}
+
 /* Each message matches the last receive in the queue. Posting the receives is not timed. */
 static double deep(size_t size, uint64_t count)
 {
@@ -242,6 +270,8 @@ static const struct rs_column columns[] = {
 	{ "fresh", fresh, 0, 2, RS_MICROSECONDS, .receiver = 1 },
 	{ "both", both_ways, 0, 1, RS_MICROSECONDS, .receiver = 1 },
 	{ "early", early, 0, 2, RS_MICROSECONDS, .receiver = 1 },
+	{ "blocking", blocking, 0, RS_WINDOW, RS_MICROSECONDS, .receiver = 1 },
+	{ "probed", probed, 0, RS_WINDOW, RS_MICROSECONDS, .receiver = 1 },
 	{ "overlap", overlap, 0, 1, RS_PERCENT, .receiver = 0 },
 	{ 0 },
 };
