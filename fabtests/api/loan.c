@@ -56,6 +56,7 @@ RS_TEST_ON(RS_TCP, they_are_copied_where_splice_is_denied)
 
 RS_TEST_ON(RS_TCP, lent_messages_arrive_across_resets_and_raise_no_signal)
 {
+	setenv("FI_RIPSTOP_TCP_LEND", "on", 1);
 	RS_PAIR(a, b);
 	uint8_t *sent = rs_bytes_blank(LENT), *received = rs_bytes_blank(LENT);
 

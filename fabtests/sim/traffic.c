@@ -155,6 +155,7 @@ void sim_traffic_choose_setup(const uint64_t *megabits)
 	sim_setup.socket_buffer = 256 * SIM_KIB;
 	sim_setup.eager_size = 16 * SIM_KIB;
 	sim_setup.loan_size = SIM_MIB;
+	sim_setup.settings.tcp_lend = RS_DIRECT_ALWAYS;
 	sim_setup.push_size = 512 * SIM_KIB;
 	sim_setup.piece_size = 128 * SIM_KIB;
 	sim_setup.reaction_time = 20 * RS_MICROSECOND;

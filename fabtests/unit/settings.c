@@ -103,8 +103,8 @@ static void defaults_hold_when_nothing_is_set(void **state)
 	assert_int_equal(settings.unexpected_data, 32 << 20);
 	assert_int_equal(settings.unexpected_headers, 64 << 20);
 	assert_false(settings.auth_key.set || settings.report);
-	assert_int_equal(settings.shm_copy, RS_SHM_COPY_AUTO);
-	assert_true(settings.tcp_lend);
+	assert_int_equal(settings.shm_copy, RS_DIRECT_IF_FASTER);
+	assert_int_equal(settings.tcp_lend, RS_DIRECT_IF_FASTER);
 }
 
 static void empty_value_means_the_default(void **state)
@@ -169,10 +169,15 @@ static void switch_and_choice_take_their_words_only(void **state)
 	assert_true(accepted("REPORT", "1")->report && accepted("REPORT", "Yes")->report);
 	assert_false(accepted("REPORT", "0")->report || accepted("REPORT", "OFF")->report);
 	assert_refused("REPORT", "2|onn|o");
-	assert_int_equal(accepted("SHM_COPY", "Ring")->shm_copy, RS_SHM_COPY_RING);
-	assert_int_equal(accepted("SHM_COPY", "direct")->shm_copy, RS_SHM_COPY_DIRECT);
+	assert_int_equal(accepted("SHM_COPY", "Ring")->shm_copy, RS_DIRECT_NEVER);
+	assert_int_equal(accepted("SHM_COPY", "direct")->shm_copy, RS_DIRECT_ALWAYS);
 	assert_refused("SHM_COPY", "cma|ring,direct");
 	assert_said("auto, ring or direct");
+	assert_int_equal(accepted("TCP_LEND", "Yes")->tcp_lend, RS_DIRECT_ALWAYS);
+	assert_int_equal(accepted("TCP_LEND", "0")->tcp_lend, RS_DIRECT_NEVER);
+	assert_int_equal(accepted("TCP_LEND", " AUTO")->tcp_lend, RS_DIRECT_IF_FASTER);
+	assert_refused("TCP_LEND", "direct|on,off");
+	assert_said("auto, on or off");
 }
 
 static void ports_are_a_range_or_one(void **state)

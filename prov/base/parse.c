@@ -342,19 +342,35 @@ const struct rs_value_type rs_type_key_file = {
 static bool parse_shm_copy(char *text, void *value, const char **why)
 {
 	static const struct word ways[] = {
-		{ "auto", RS_SHM_COPY_AUTO },
-		{ "ring", RS_SHM_COPY_RING },
-		{ "direct", RS_SHM_COPY_DIRECT },
+		{ "auto", RS_DIRECT_IF_FASTER },
+		{ "ring", RS_DIRECT_NEVER },
+		{ "direct", RS_DIRECT_ALWAYS },
 		{ NULL, 0 },
 	};
 	const struct word *way = look_up(text, ways);
 
 	if (way)
-		*(enum rs_shm_copy *)value = (enum rs_shm_copy)way->meaning;
+		*(enum rs_directness *)value = (enum rs_directness)way->meaning;
 	return way != NULL;
 }
 
 const struct rs_value_type rs_type_shm_copy = { "auto, ring or direct", parse_shm_copy };
+
+static bool parse_tcp_lend(char *text, void *value, const char **why)
+{
+	enum rs_directness *lend = value;
+	bool on;
+
+	if (is_one_of(text, "auto"))
+		*lend = RS_DIRECT_IF_FASTER;
+	else if (parse_switch(text, &on, why))
+		*lend = on ? RS_DIRECT_ALWAYS : RS_DIRECT_NEVER;
+	else
+		return false;
+	return true;
+}
+
+const struct rs_value_type rs_type_tcp_lend = { "auto, on or off", parse_tcp_lend };
 
 static bool parse_marks(char *text, void *value, const char **why)
 {

@@ -27,7 +27,8 @@ extern const struct rs_value_type rs_type_ports;       /* struct rs_port_range *
 extern const struct rs_value_type rs_type_links;       /* unsigned int, 1 << rs_link_id for each */
 extern const struct rs_value_type rs_type_interfaces;  /* struct rs_interface_filter */
 extern const struct rs_value_type rs_type_key_file;    /* struct rs_auth_key */
-extern const struct rs_value_type rs_type_shm_copy;    /* enum rs_shm_copy */
+extern const struct rs_value_type rs_type_tcp_lend;    /* enum rs_directness */
+extern const struct rs_value_type rs_type_shm_copy;    /* enum rs_directness */
 extern const struct rs_value_type rs_type_pins;	       /* struct rs_pins */
 extern const struct rs_value_type rs_type_marks;       /* struct rs_interface_filter */
 extern const struct rs_value_type rs_type_streams;     /* unsigned int */

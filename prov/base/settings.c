@@ -51,9 +51,9 @@ static const struct setting table[] = {
 	{ PREFIX "SHM_COPY", &rs_type_shm_copy, FIELD(shm_copy), "auto",
 	  "Whether large messages within a host move through the shared ring, directly between "
 	  "the processes, or whichever way measures faster" },
-	{ PREFIX "TCP_LEND", &rs_type_switch, FIELD(tcp_lend), "on",
-	  "Whether TCP sends large messages from their own pages, and not from a copy in the "
-	  "kernel" },
+	{ PREFIX "TCP_LEND", &rs_type_tcp_lend, FIELD(tcp_lend), "auto",
+	  "Whether TCP sends large messages from their own pages, from a copy in the kernel, or "
+	  "whichever way measures faster" },
 	{ PREFIX "PATHS", &rs_type_pins, FIELD(paths), "auto",
 	  "The pairs of addresses on which to open paths, in place of the automatic pairing" },
 	{ PREFIX "PREFER", &rs_type_marks, FIELD(prefer), "none",

@@ -15,11 +15,12 @@ enum rs_link_id {
 	RS_LINK_COUNT
 };
 
-/* How large messages move within a host. */
-enum rs_shm_copy {
-	RS_SHM_COPY_AUTO,  /* whichever of the other two measures faster */
-	RS_SHM_COPY_RING,  /* through the shared ring */
-	RS_SHM_COPY_DIRECT /* by process_vm_readv() and process_vm_writev() */
+/* Whether large messages go straight from their buffer, and not by way of a ring or a kernel's
+ * copy. */
+enum rs_directness {
+	RS_DIRECT_IF_FASTER,
+	RS_DIRECT_NEVER,
+	RS_DIRECT_ALWAYS,
 };
 
 /* 0 and 0 stand for any port. */
@@ -51,8 +52,8 @@ struct rs_settings {
 	uint64_t unexpected_headers;
 	struct rs_auth_key auth_key;
 	bool report;
-	enum rs_shm_copy shm_copy;
-	bool tcp_lend;
+	enum rs_directness shm_copy;
+	enum rs_directness tcp_lend;
 	struct rs_pins paths;
 	struct rs_interface_filter prefer, standby; /* with no rule, neither marks anything */
 	unsigned int streams;

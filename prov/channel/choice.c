@@ -12,7 +12,7 @@ static unsigned int class_of(uint64_t length)
 	return rs_min(bits - SMALLEST_CLASS_BITS, RS_CHOICE_CLASSES - 1);
 }
 
-void rs_choice_init(struct rs_choice *choice, enum rs_shm_copy setting)
+void rs_choice_init(struct rs_choice *choice, enum rs_directness setting)
 {
 	*choice = (struct rs_choice){ .setting = setting };
 }
@@ -21,8 +21,8 @@ bool rs_choice_direct(const struct rs_choice *choice, uint64_t length)
 {
 	const struct rs_choice_class *class = &choice->classes[class_of(length)];
 
-	if (choice->setting != RS_SHM_COPY_AUTO)
-		return choice->setting == RS_SHM_COPY_DIRECT;
+	if (choice->setting != RS_DIRECT_IF_FASTER)
+		return choice->setting == RS_DIRECT_ALWAYS;
 	if (class->phase == RS_USING_WINNER)
 		return class->direct_won;
 	return class->phase == RS_TRYING_DIRECT;
@@ -33,8 +33,8 @@ unsigned int rs_choice_spare_pieces(const struct rs_choice *choice, uint64_t len
 {
 	const struct rs_choice_class *class = &choice->classes[class_of(length)];
 
-	if (choice->setting != RS_SHM_COPY_AUTO)
-		return choice->setting == RS_SHM_COPY_DIRECT ? 0 : most;
+	if (choice->setting != RS_DIRECT_IF_FASTER)
+		return choice->setting == RS_DIRECT_ALWAYS ? 0 : most;
 	if (class->phase != RS_USING_WINNER || class->direct_won)
 		return 0;
 	return rs_min(most, class->stretch - class->count);
@@ -67,18 +67,19 @@ static void crown(struct rs_choice_class *class, bool direct)
 	class->phase = RS_USING_WINNER;
 }
 
-void rs_choice_record(struct rs_choice *choice, uint64_t length, bool direct, uint64_t nanoseconds)
+void rs_choice_record(struct rs_choice *choice, uint64_t length, bool direct, uint64_t part,
+		      uint64_t nanoseconds)
 {
 	struct rs_choice_class *class = &choice->classes[class_of(length)];
 	uint64_t median;
 
-	if (choice->setting != RS_SHM_COPY_AUTO || direct != rs_choice_direct(choice, length))
+	if (choice->setting != RS_DIRECT_IF_FASTER || direct != rs_choice_direct(choice, length))
 		return;
 	if (class->phase == RS_USING_WINNER) {
 		rs_choice_count(choice, length);
 		return;
 	}
-	insert_sorted(class->costs, class->count, (nanoseconds << 16) / length);
+	insert_sorted(class->costs, class->count, (nanoseconds << 16) / part);
 	if (++class->count < RS_CHOICE_SAMPLES)
 		return;
 	class->count = 0;

@@ -1,4 +1,5 @@
-/* choice.h: which is faster on this machine for a given size, a direct fetch or pieces? */
+/* choice.h: which is faster on this machine for a given size, the direct way or pieces that are
+ * copied? */
 #ifndef RS_CHANNEL_CHOICE_H
 #define RS_CHANNEL_CHOICE_H
 
@@ -22,13 +23,16 @@ struct rs_choice_class {
 };
 
 struct rs_choice {
-	enum rs_shm_copy setting;
+	enum rs_directness setting;
 	struct rs_choice_class classes[RS_CHOICE_CLASSES]; /* by power of two */
 };
 
-void rs_choice_init(struct rs_choice *choice, enum rs_shm_copy setting);
+void rs_choice_init(struct rs_choice *choice, enum rs_directness setting);
 bool rs_choice_direct(const struct rs_choice *choice, uint64_t length);
-void rs_choice_record(struct rs_choice *choice, uint64_t length, bool direct, uint64_t nanoseconds);
+
+/* @part bytes of a transfer of @length took so long. */
+void rs_choice_record(struct rs_choice *choice, uint64_t length, bool direct, uint64_t part,
+		      uint64_t nanoseconds);
 
 /* How many further transfers of that size, up to @most, may move in pieces and not be timed. */
 unsigned int rs_choice_spare_pieces(const struct rs_choice *choice, uint64_t length,

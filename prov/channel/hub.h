@@ -7,6 +7,7 @@
 #include "base/table.h"
 #include "channel/choice.h"
 #include "channel/credit.h"
+#include "channel/lending.h"
 #include "channel/name.h"
 #include "channel/site.h"
 #include "channel/wire.h"
@@ -81,6 +82,7 @@ struct rs_hub {
 	size_t redials;	      /* calls under way for channels that have a working path */
 	uint64_t quiet_until; /* of the log of callers who were turned away */
 	uint64_t junk_quiet_until;
+	struct rs_lending lending;
 	struct rs_choice choice;
 };
 

@@ -147,26 +147,20 @@ static struct rs_lane *choose(struct rs_transfer *source, uint64_t *size)
 										     : NULL;
 }
 
-/* Among other transfers, the wait for a receipt costs nothing. */
-bool rs_stripe_would_lend(const struct rs_transfer *source, const struct rs_path *path)
-{
-	uint32_t least =
-		source->channel->sources > 1 ? path->ops->eager_size : path->link->loan_size;
-
-	return path->link->loan_size && source->buffer.lendable && source->length > least;
-}
-
 /* The last byte may have gone before a piece is sent again, or with the pieces that are pushed. */
-static struct rs_piece cut(const struct rs_transfer *source, const struct rs_path *path,
-			   uint64_t offset, uint64_t size)
+static bool send_piece(struct rs_transfer *source, struct rs_path *path, struct rs_piece *piece)
 {
-	struct rs_piece piece = { .sink = source->remote, .offset = offset, .length = size };
+	bool fresh = piece->offset == source->moved && source->pulled;
+	bool lendable = fresh && piece->length > 1 && rs_lending_suits(source, path);
 
-	if (offset != source->moved || !source->pulled)
-		return piece;
-	piece.lent = size > 1 && rs_stripe_would_lend(source, path);
-	piece.length -= (piece.lent || source->loans) && offset + size == source->wanted;
-	return piece;
+	piece->lent = lendable && rs_lending_decide(source);
+	if (fresh && (piece->lent || source->loans))
+		piece->length -= piece->offset + piece->length == source->wanted;
+	if (!path->ops->send_piece(path, piece, &source->buffer))
+		return false;
+	if (lendable)
+		rs_lending_note_sent(source, piece);
+	return true;
 }
 
 /* Returns how many of @length bytes at @offset went, or 0 if none can go now. */
@@ -190,8 +184,10 @@ static uint64_t send_some(struct rs_transfer *source, uint64_t offset, uint64_t 
 			rs_watch_quicken(channel);
 			return 0;
 		}
-		piece = cut(source, lane->path, offset, size);
-		lane->full = !lane->path->ops->send_piece(lane->path, &piece, &source->buffer);
+		piece = (struct rs_piece){ .sink = source->remote,
+					   .offset = offset,
+					   .length = size };
+		lane->full = !send_piece(source, lane->path, &piece);
 	} while (lane->full);
 
 	if (flight) {

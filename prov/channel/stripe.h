@@ -21,8 +21,6 @@ void rs_stripe_pump(struct rs_channel *channel);
 /* The path that pieces take, if there is exactly one. */
 struct rs_path *rs_stripe_only_carrier(const struct rs_channel *channel);
 
-bool rs_stripe_would_lend(const struct rs_transfer *source, const struct rs_path *path);
-
 /* Whether @lane may still read the buffer of @source, or with NULL any buffer. */
 bool rs_stripe_has_loans(const struct rs_lane *lane, const struct rs_transfer *source);
 

@@ -71,7 +71,7 @@ static uint32_t push_size(const struct rs_transfer *source)
 	if (!path || channel->sources || channel->push_ban)
 		return 0;
 	/* What is pushed is copied. */
-	return path->ops->push_size / (rs_stripe_would_lend(source, path) ? 8 : 1);
+	return path->ops->push_size / (rs_lending_suits(source, path) ? 8 : 1);
 }
 
 void rs_transfer_offer(struct rs_transfer *transfer, struct rs_channel *channel,
@@ -347,7 +347,7 @@ static void finish_sink(struct rs_transfer *sink)
 
 	/* Direct fetches finish in batches, so the gaps between their ends would say nothing. */
 	if (sink->deciding)
-		rs_choice_record(&hub->choice, sink->length, sink->direct,
+		rs_choice_record(&hub->choice, sink->length, sink->direct, sink->length,
 				 (hub->site->clock(hub->site) - sink->started_at) / sink->company);
 	rs_transfer_finish(sink, FI_RIPSTOP_CAUSE_NONE);
 }

@@ -105,7 +105,7 @@ static int open_tcp(struct rs_engine *engine, struct rs_hub *hub, const struct r
 		.ports = listen->port ? (struct rs_port_range){ listen->port, listen->port }
 				      : settings->ports,
 		.traffic_class = dscp_of(listen->tclass, settings) << 2,
-		.lends = settings->tcp_lend,
+		.lends = settings->tcp_lend != RS_DIRECT_NEVER,
 	};
 	struct rs_link *link;
 	int error = rs_tcp_open(&engine->poller, &engine->site.agenda, &attr, &link, &hub->port);
@@ -196,7 +196,7 @@ static int open_near_links(struct rs_engine *engine, struct rs_hub *hub)
 	if (!allows(engine, RS_LINK_SHM))
 		return 0;
 	error = rs_shm_open(&engine->poller, &engine->site.agenda, &hub->identity,
-			    engine->site.settings.shm_copy != RS_SHM_COPY_RING, &link);
+			    engine->site.settings.shm_copy != RS_DIRECT_NEVER, &link);
 	if (!error)
 		rs_hub_add_link(hub, link);
 	if (!error || error == -FI_ENOMEM || error == -FI_EMFILE || error == -ENFILE)
