@@ -54,7 +54,6 @@ struct rs_channel_counts {
 struct rs_channel {
 	/* A lossless path, while the channel is open and no frame is queued for it. */
 	struct rs_path *in_place;
-	struct rs_rings *rings; /* that path's, or NULL */
 	struct rs_hub *hub;
 	enum rs_channel_state state;
 	uint32_t eager_size;
@@ -265,7 +264,14 @@ RS_INLINE void rs_channel_trail(struct rs_channel *channel, struct rs_buffer pay
 	channel->in_place->ops->trail(channel->in_place, RS_TRAIL, &payload, length);
 }
 
-/* When its rings say so. */
+/* Those of the path that takes frames in place, or NULL. A path may get them after its first frame.
+ */
+RS_INLINE struct rs_rings *rs_channel_rings(const struct rs_channel *channel)
+{
+	return rs_likely(channel->in_place) ? channel->in_place->rings : NULL;
+}
+
+/* When they say so. */
 RS_INLINE void rs_channel_wake(struct rs_channel *channel)
 {
 	channel->in_place->ops->wake(channel->in_place);
@@ -313,12 +319,6 @@ static inline struct rs_stock *rs_channel_stock(const struct rs_channel *channel
 }
 
 /* For the rest of this folder. Those that return false have ended the channel. */
-static inline void rs_channel_set_in_place(struct rs_channel *channel, struct rs_path *path)
-{
-	channel->in_place = path;
-	channel->rings = path ? path->rings : NULL;
-}
-
 void rs_channel_transmit(struct rs_channel *channel, enum rs_urgency urgency);
 void rs_channel_make_room(struct rs_channel *channel);
 void rs_channel_set_id(struct rs_channel *channel, const struct rs_channel_id *id,

@@ -116,7 +116,7 @@ static void start_closing(struct rs_channel *channel, uint8_t flags)
 	if (channel->state == RS_CHANNEL_ENDED)
 		return;
 	channel->state = RS_CHANNEL_CLOSING;
-	rs_channel_set_in_place(channel, NULL);
+	channel->in_place = NULL;
 	channel->closing_since = channel->age;
 	rs_credit_stop(channel);
 	rs_watch_soon(channel);

@@ -38,7 +38,7 @@ void *rs_channel_reserve_kept(struct rs_channel *channel, size_t length, bool mu
 		rs_watch_quicken(channel);
 		return NULL;
 	}
-	rs_channel_set_in_place(channel, NULL);
+	channel->in_place = NULL;
 	channel->reserved->envelope.sequence = channel->sent;
 	return channel->reserved->frame;
 }
@@ -72,7 +72,7 @@ static void transmit_bare(struct rs_channel *channel, struct rs_path *path)
 		rs_replay_release(&channel->replay, 1);
 	}
 	if (channel->state == RS_CHANNEL_OPEN)
-		rs_channel_set_in_place(channel, path);
+		channel->in_place = path;
 }
 
 static void note_sent(struct rs_channel *channel, struct rs_kept_frame *kept)

@@ -111,7 +111,7 @@ static void free_lane(struct rs_lane *lane, bool gently)
 	}
 	if (channel->primary == lane) {
 		channel->primary = NULL;
-		rs_channel_set_in_place(channel, NULL);
+		channel->in_place = NULL;
 	}
 	rs_list_remove(&lane->node);
 	if (!--channel->lane_count)

@@ -199,7 +199,8 @@ RS_INLINE void take(struct rs_peer *peer, struct rs_reader reader, bool tagged)
 bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
 			struct fi_cq_tagged_entry *entry)
 {
-	rs_ring_look_past(&peer->channel.rings->reader, sizeof(struct rs_wire_message) + length);
+	rs_ring_look_past(&peer->channel.in_place->rings->reader,
+			  sizeof(struct rs_wire_message) + length);
 	return length <= RS_EAGER_LIMIT &&
 	       rs_plain_take(peer, peer->endpoint->receivers, frame, length, entry);
 }

@@ -26,7 +26,7 @@ RS_INLINE bool rs_plain_suits(const struct rs_receiver *receiver)
 /* Reads of its queue will try the rings of @peer first. It is its endpoint's first, and suits. */
 RS_INLINE void rs_plain_make_partner(struct rs_receiver *receiver, struct rs_peer *peer)
 {
-	if (peer->channel.rings && !receiver->receives)
+	if (rs_channel_rings(&peer->channel) && !receiver->receives)
 		receiver->completions->partner = peer;
 }
 
@@ -127,7 +127,7 @@ RS_INLINE bool rs_plain_take_record(struct rs_peer *peer, struct rs_ring_reader 
 RS_INLINE size_t rs_plain_read(struct rs_peer *partner, char *entries, size_t count,
 			       size_t entry_size)
 {
-	struct rs_rings *rings = partner->channel.rings;
+	struct rs_rings *rings = rs_channel_rings(&partner->channel);
 	size_t taken = 1;
 	uint64_t word;
 

@@ -67,7 +67,7 @@ static inline uint64_t rs_wire_to_cq_flags(uint8_t flags)
 RS_INLINE void rs_receive_pace(const struct rs_receiver *receiver, struct rs_peer *peer,
 			       bool tagged, bool matched)
 {
-	const struct rs_rings *rings = peer->channel.rings;
+	const struct rs_rings *rings = rs_channel_rings(&peer->channel);
 
 	if (receiver->completions && rs_completions_count(receiver->completions) &&
 	    (!matched || rs_list_empty(&receiver->inbox->posted[tagged].items) ||

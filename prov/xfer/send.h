@@ -60,7 +60,7 @@ RS_INLINE bool rs_sender_try_inject(struct rs_sender *sender, const void *buffer
 	if (rs_unlikely(address >= endpoint->peer_limit))
 		return false;
 	peer = endpoint->peers[address];
-	if (rs_unlikely(!peer || !peer->clear || !(rings = peer->channel.rings) ||
+	if (rs_unlikely(!peer || !peer->clear || !(rings = rs_channel_rings(&peer->channel)) ||
 			peer->channel.credits[RS_BUDGET_HEADERS].available <
 				RS_HEADER_CHARGE + length ||
 			!(message = rs_ring_try_reserve(&rings->writer, RS_RING_SHORT_FRAME))))
