@@ -30,8 +30,10 @@ void rs_tcp_drop_output(struct rs_tcp_stream *stream)
 /* Returns how many bytes the socket took. If not all, the stream is now blocked or has failed. */
 static size_t note_write(struct rs_tcp_stream *stream, size_t written, int error, bool more)
 {
-	if (written)
+	if (written) {
 		stream->corked = more;
+		stream->mark.wrote = true;
+	}
 	if (error && error != EAGAIN && error != EINTR) {
 		rs_tcp_fail(stream, error);
 		return 0;

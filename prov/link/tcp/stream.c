@@ -13,11 +13,6 @@
 /* After so many it is read on only some polls: a caller may have work of its own between them. */
 #define IDLE_POLLS_TO_THIN 4
 #define POLLS_PER_THIN_READ 4
-/*
- * Below its low-water mark, Linux acknowledges a packet as it arrives. Otherwise it often leaves
- * that to the read, which holds up the message. The full packets of a bulk transfer are above.
- */
-#define HOT_LOW_MARK 60000
 #define DRAIN_TIME (500 * RS_MILLISECOND)
 
 static int watch_for(struct rs_tcp_stream *stream, uint32_t events)
@@ -41,7 +36,7 @@ static void heat(struct rs_tcp_stream *stream)
 {
 	struct rs_tcp *tcp = stream->tcp;
 
-	set_low_mark(stream, HOT_LOW_MARK);
+	set_low_mark(stream, rs_tcp_mark_bytes(&stream->mark));
 	stream->hot = true;
 	stream->idle_polls = 0;
 	tcp->hot_count++;
@@ -285,6 +280,8 @@ static bool poll_streams(struct rs_probe *probe)
 			rs_list_remove(&stream->hot_node);
 		} else if (is_worth_a_read(stream) && receive(stream)) {
 			stream->idle_polls = 0;
+			if (rs_tcp_mark_note_read(&stream->mark) && stream->hot)
+				set_low_mark(stream, rs_tcp_mark_bytes(&stream->mark));
 			active = true;
 		} else if (++stream->idle_polls == IDLE_POLLS_TO_COOL) {
 			leave_to_epoll(stream);

@@ -4,6 +4,7 @@
 
 #include "link/spool.h"
 #include "link/tcp/loan.h"
+#include "link/tcp/mark.h"
 #include "link/tcp/tcp.h"
 
 /* Each frame or piece starts with a word: its length, and above that whether it is a piece. */
@@ -75,6 +76,7 @@ struct rs_tcp_stream {
 	int error;     /* of a write: the next read reports it */
 	unsigned int idle_polls;
 	uint16_t wary; /* of reading a piece into the block: see input.c */
+	struct rs_tcp_mark mark;
 	struct rs_list hot_node;
 	struct rs_list node; /* among the draining or the closed */
 	uint64_t drain_until;

@@ -1,0 +1,42 @@
+/*
+ * mark.h: a busy socket's low-water mark, which decides when Linux acknowledges a packet.
+ *
+ * Below the mark it does so as the packet arrives. Otherwise it often leaves that to the read,
+ * which holds up a message that is to be replied to. But a stream needs fewer acknowledgements that
+ * way.
+ */
+#ifndef RS_LINK_TCP_MARK_H
+#define RS_LINK_TCP_MARK_H
+
+#include "base/compiler.h"
+
+/* The full packets of a bulk transfer are above it. */
+#define RS_TCP_HIGH_MARK 60000
+/* So many reads with nothing written between them make a stream. */
+#define RS_TCP_STREAM_READS 8
+
+/* It starts all zero, as a dialogue. */
+struct rs_tcp_mark {
+	uint8_t lead; /* of reads over writes, each of which makes up for two */
+	bool wrote;   /* since the last read */
+	bool streaming;
+};
+
+static inline int rs_tcp_mark_bytes(const struct rs_tcp_mark *mark)
+{
+	return mark->streaming ? 1 : RS_TCP_HIGH_MARK;
+}
+
+/* Returns whether the mark has changed. */
+static inline bool rs_tcp_mark_note_read(struct rs_tcp_mark *mark)
+{
+	bool before = mark->streaming;
+
+	mark->lead = mark->wrote ? mark->lead - rs_min(mark->lead, 2)
+				 : rs_min(mark->lead + 1U, RS_TCP_STREAM_READS);
+	mark->wrote = false;
+	mark->streaming = before ? mark->lead : mark->lead == RS_TCP_STREAM_READS;
+	return mark->streaming != before;
+}
+
+#endif
