@@ -1,9 +1,11 @@
 /* intake.c: how much one read of a queue takes in, while a sender is ahead of its receiver. */
 #include <rdma/fi_tagged.h>
+#include <unistd.h>
 
 #include "rig/rig.h"
 
 #define BURST 40
+#define BACKLOG 3000
 #define IDLE_TAG 1000
 /* A keeper that finds the test descheduled takes everything in, and spoils that burst. */
 #define BURST_LIMIT 1000
@@ -99,6 +101,32 @@ RS_TEST_ON(RS_SHM, entries_that_never_run_out_do_not_keep_a_message_waiting)
 		while (sends--)
 			rs_expect_next(a, 0, &byte, 1);
 	}
+}
+
+RS_TEST_ON(RS_SHM | RS_TCP, slow_receiver_does_not_hold_up_what_lies_behind_its_messages)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
+	uint64_t taken = 0, word = 0, last = 0;
+
+	rs_exchange(a, b, RS_SMALL);
+	rs_exchange(a, b, RS_SMALL);
+	b->away = true;
+	for (uint64_t i = 0; i < BACKLOG; i++)
+		RS_POST(fi_tinject(a->ep, &i, sizeof(i), a->peer, 0));
+	rs_send(a, &last, sizeof(last), IDLE_TAG, FI_DELIVERY_COMPLETE);
+	for (; !rs_completion_count(a); taken++) {
+		RS_REQUIRE(taken < BACKLOG / 2);
+		rs_receive(b, &word, sizeof(word), 0);
+		read_entry(b);
+		assert_int_equal(word, taken);
+		usleep(200);
+		rs_completion_collect(a);
+	}
+	b->away = false;
+	rs_expect_done(a, &last);
+	for (; taken < BACKLOG; taken++)
+		rs_expect_next(b, 0, &taken, sizeof(taken));
+	rs_expect_next(b, IDLE_TAG, &last, sizeof(last));
 }
 
 RS_TEST_ON(RS_SHM, peek_that_misses_lets_the_message_in)

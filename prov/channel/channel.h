@@ -295,7 +295,7 @@ RS_INLINE void rs_channel_charge(struct rs_channel *channel, enum rs_budget_id i
  */
 RS_COLD void rs_channel_put_back(struct rs_channel *channel, size_t length);
 
-/* From the frame event: what follows on the peer's path had best wait for the next poll. */
+/* A hint: what follows on the peer's path had best wait for the next poll. */
 void rs_channel_pause(struct rs_channel *channel);
 
 /* Closes it in order. Its owner has withdrawn its transfers. */

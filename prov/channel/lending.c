@@ -2,7 +2,8 @@
  * lending.c: a piece costs the time since the one before it, where it was waiting then.
  *
  * That takes in all that sets the pace of a stream: the sender's calls, the receipts and last bytes
- * of loans, and a receiver that cannot keep up.
+ * of loans, and a receiver that cannot keep up. It leaves out the round trip at a stream's end.
+ * Where sizes are mixed, a sample counts for that of its last piece.
  */
 #include "channel/lending.h"
 

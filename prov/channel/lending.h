@@ -24,4 +24,10 @@ bool rs_lending_suits(const struct rs_transfer *source, const struct rs_path *pa
 bool rs_lending_decide(const struct rs_transfer *source);
 void rs_lending_note_sent(const struct rs_transfer *source, const struct rs_piece *piece);
 
+/* Any other piece has gone, so the time since the last says nothing. */
+static inline void rs_lending_note_other(struct rs_lending *lending)
+{
+	lending->since = 0;
+}
+
 #endif

@@ -2,6 +2,8 @@
 #ifndef RS_CHANNEL_SITE_H
 #define RS_CHANNEL_SITE_H
 
+#include <stdatomic.h>
+
 #include "base/agenda.h"
 #include "base/pool.h"
 #include "base/settings.h"
@@ -43,6 +45,8 @@ struct rs_site {
 	uint64_t (*clock)(struct rs_site *site);
 	struct rs_pool small_chunks, large_chunks; /* for replay buffers */
 	struct rs_stock stock;
+	/* Messages may be left in their links for now, since the caller is quick to take them. */
+	atomic_bool paces;
 	struct rs_arrears arrears;
 	struct rs_settings settings;
 
@@ -90,6 +94,11 @@ static inline void rs_site_observe(struct rs_site *site, enum rs_incident incide
 }
 
 /* The local address @ip, or NULL. */
+static inline bool rs_site_paces(const struct rs_site *site)
+{
+	return atomic_load_explicit(&site->paces, memory_order_relaxed);
+}
+
 const struct rs_local *rs_site_find_local(const struct rs_site *site, const struct rs_ip *ip);
 
 /* Whether @ip is in the subnet of another interface than @device, where the routes may lead. */

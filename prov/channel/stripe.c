@@ -160,6 +160,8 @@ static bool send_piece(struct rs_transfer *source, struct rs_path *path, struct 
 		return false;
 	if (lendable)
 		rs_lending_note_sent(source, piece);
+	else if (piece->length > 1)
+		rs_lending_note_other(&source->channel->hub->lending);
 	return true;
 }
 

@@ -199,6 +199,9 @@ bool rs_engine_look_around(struct rs_engine *engine)
 	bool ready;
 
 	atomic_store_explicit(&engine->due, false, memory_order_relaxed);
+	atomic_store_explicit(&engine->site.paces,
+			      atomic_load_explicit(&engine->brisk, memory_order_relaxed),
+			      memory_order_relaxed);
 	engine->site.agenda.now = rs_clock_now();
 	/* Descriptors go first: what they bring may make a timeout needless. */
 	ready = rs_poller_check(&engine->poller);

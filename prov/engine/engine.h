@@ -18,6 +18,7 @@ struct rs_engine {
 	struct rs_lock lock;
 	atomic_uint polls; /* by the caller: the keeper watches it move */
 	atomic_bool due;   /* the keeper asks the caller to look at the clock and the descriptors */
+	atomic_bool brisk; /* it polled often in the last period */
 	unsigned int rounds;	/* the polls that took no shortcut */
 	unsigned int shortcuts; /* in a row */
 	unsigned int sleepers;	/* threads that have handed over, and wait to be woken */
@@ -108,9 +109,11 @@ RS_INLINE bool rs_engine_progress(struct rs_engine *engine)
  */
 RS_INLINE bool rs_engine_try_only_to_flush(struct rs_engine *engine)
 {
-	if (engine->shortcuts >= RS_SHORTCUT_LIMIT || engine->site.arrears.count > 1)
+	if (engine->shortcuts >= RS_SHORTCUT_LIMIT || engine->site.arrears.count > 1 ||
+	    !rs_site_paces(&engine->site))
 		return false;
 	engine->shortcuts++;
+	rs_engine_count_poll(engine);
 	rs_poller_flush(&engine->poller);
 	if (rs_unlikely(engine->site.arrears.count))
 		rs_arrears_settle(&engine->site.arrears);

@@ -25,6 +25,7 @@
 /* Beside a sleeper, a thread that polls this often in a period does the keeper's work for it. */
 #define BUSY_POLLS 64
 #define BUSY_PERIODS 8
+#define BRISK_GAP (50 * RS_MICROSECOND)
 
 static void ring(struct rs_keeper *keeper)
 {
@@ -176,6 +177,16 @@ static void adapt_period(struct rs_keeper *keeper, struct gauge *gauge)
 					LONGEST_PERIOD);
 }
 
+/*
+ * What lies behind messages that are left in a link waits too: answers, one-sided operations, a
+ * close. So that lasts only until the period's end, and only for a caller who is brisk.
+ */
+static void set_pace(struct rs_engine *engine, bool now, bool later)
+{
+	atomic_store_explicit(&engine->brisk, later, memory_order_relaxed);
+	atomic_store_explicit(&engine->site.paces, now, memory_order_relaxed);
+}
+
 static void *keep(void *argument)
 {
 	struct rs_engine *engine = argument;
@@ -185,6 +196,7 @@ static void *keep(void *argument)
 
 	pthread_setname_np(pthread_self(), "ripstop-keeper");
 	widen_affinity();
+	set_pace(engine, true, true);
 	while (!atomic_load(&keeper->stopping)) {
 		unsigned int polls = polls_of(engine);
 		bool called = wait_a_period(keeper);
@@ -194,9 +206,13 @@ static void *keep(void *argument)
 		/* A caller that is inside a long call, or was descheduled there, is not away. */
 		if (called ||
 		    (polls == polls_of(engine) && !is_in_one_call(engine, &busy_periods))) {
+			set_pace(engine, false, false);
 			serve(engine);
+			set_pace(engine, true, true);
 			gauge.served = true;
 		} else {
+			set_pace(engine, false,
+				 (polls_of(engine) - polls) * BRISK_GAP >= keeper->period);
 			atomic_store_explicit(&engine->due, true, memory_order_relaxed);
 		}
 		adapt_period(keeper, &gauge);

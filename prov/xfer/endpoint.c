@@ -51,6 +51,13 @@ int rs_endpoint_init(struct rs_endpoint *endpoint, struct rs_site *site,
 	return 0;
 }
 
+bool rs_endpoint_scrape_together(struct rs_endpoint *endpoint)
+{
+	for (size_t i = 0; i < endpoint->receiver_count; i++)
+		rs_scrap_clear(&endpoint->receivers[i].inbox->large_messages);
+	return rs_stock_refill(&endpoint->hub.site->stock);
+}
+
 void rs_endpoint_set_directory(struct rs_endpoint *endpoint, struct rs_directory *directory)
 {
 	endpoint->directory = directory;

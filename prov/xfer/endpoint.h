@@ -91,11 +91,16 @@ struct rs_endpoint {
 	struct rs_hub hub;
 };
 
+/* Frees the memory that it keeps for early messages. Returns whether the stock is whole then. */
+RS_COLD bool rs_endpoint_scrape_together(struct rs_endpoint *endpoint);
+
 /* Whether there is memory to finish one more operation. @completions may be NULL. */
 RS_INLINE bool rs_endpoint_has_memory(struct rs_endpoint *endpoint,
 				      struct rs_completions *completions)
 {
-	return rs_stock_refill(&endpoint->hub.site->stock) && rs_completions_make_room(completions);
+	return (rs_stock_refill(&endpoint->hub.site->stock) ||
+		rs_endpoint_scrape_together(endpoint)) &&
+	       rs_completions_make_room(completions);
 }
 
 /* The engine then gives the hub its links. */

@@ -54,7 +54,6 @@ static void unqueue(struct rs_message *message)
 		rs_list_unlink(&message->arrived.node);
 }
 
-/* Where memory has run short, taking a message must free some. */
 static void give_back(struct rs_message *message)
 {
 	struct rs_inbox *inbox = message->envelope.receiver->inbox;
@@ -62,8 +61,6 @@ static void give_back(struct rs_message *message)
 
 	if (length <= RS_SMALL_PAYLOAD)
 		rs_pool_put(&inbox->small_messages, message);
-	else if (rs_channel_stock(&message->envelope.peer->channel)->told)
-		free(message);
 	else
 		rs_scrap_put(&inbox->large_messages, message, sizeof(*message) + length);
 }

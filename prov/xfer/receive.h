@@ -71,7 +71,8 @@ RS_INLINE void rs_receive_pace(const struct rs_receiver *receiver, struct rs_pee
 
 	if (receiver->completions && rs_completions_count(receiver->completions) &&
 	    (!matched || rs_list_empty(&receiver->inbox->posted[tagged].items) ||
-	     (rings && rings->in_dialogue)))
+	     (rings && rings->in_dialogue)) &&
+	    rs_site_paces(peer->channel.hub->site))
 		rs_channel_pause(&peer->channel);
 }
 
