@@ -59,19 +59,26 @@ static inline uint64_t rs_wire_to_cq_flags(uint8_t flags)
 	       (flags & RS_WIRE_INVALIDATE ? FI_RIPSTOP_INVALIDATED : 0);
 }
 
+/* Whether more is likely to have come from @peer that is awaited: a message, or an answer. */
+RS_INLINE bool rs_receive_awaits_more(const struct rs_receiver *receiver,
+				      const struct rs_peer *peer, bool tagged)
+{
+	const struct rs_rings *rings = rs_channel_rings(&peer->channel);
+
+	return !rs_list_empty(&peer->started) ||
+	       (!rs_list_empty(&receiver->inbox->posted[tagged].items) &&
+		!(rings && rings->in_dialogue));
+}
+
 /*
  * After a message of @peer's has come, and has @matched or not. A caller who has entries to read
- * will post more receives: what came in before that would be copied twice, and could pile up. Nor
- * is it worth looking for a second message in a dialogue.
+ * will post more receives: what came in before that would be copied twice, and could pile up.
  */
 RS_INLINE void rs_receive_pace(const struct rs_receiver *receiver, struct rs_peer *peer,
 			       bool tagged, bool matched)
 {
-	const struct rs_rings *rings = rs_channel_rings(&peer->channel);
-
 	if (receiver->completions && rs_completions_count(receiver->completions) &&
-	    (!matched || rs_list_empty(&receiver->inbox->posted[tagged].items) ||
-	     (rings && rings->in_dialogue)) &&
+	    !(matched && rs_receive_awaits_more(receiver, peer, tagged)) &&
 	    rs_site_paces(peer->channel.hub->site))
 		rs_channel_pause(&peer->channel);
 }
