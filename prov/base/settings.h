@@ -15,8 +15,7 @@ enum rs_link_id {
 	RS_LINK_COUNT
 };
 
-/* Whether large messages go straight from their buffer, and not by way of a ring or a kernel's
- * copy. */
+/* Whether large messages go straight from their buffer, or by way of a copy. */
 enum rs_directness {
 	RS_DIRECT_IF_FASTER,
 	RS_DIRECT_NEVER,

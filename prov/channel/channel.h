@@ -264,8 +264,7 @@ RS_INLINE void rs_channel_trail(struct rs_channel *channel, struct rs_buffer pay
 	channel->in_place->ops->trail(channel->in_place, RS_TRAIL, &payload, length);
 }
 
-/* Those of the path that takes frames in place, or NULL. A path may get them after its first frame.
- */
+/* Those of the path in place, or NULL. It may get them only after its first frame. */
 RS_INLINE struct rs_rings *rs_channel_rings(const struct rs_channel *channel)
 {
 	return rs_likely(channel->in_place) ? channel->in_place->rings : NULL;

@@ -1,5 +1,4 @@
-/* choice.h: which is faster on this machine for a given size, the direct way or pieces that are
- * copied? */
+/* choice.h: which is faster on this machine for a given size, the direct way or copied pieces? */
 #ifndef RS_CHANNEL_CHOICE_H
 #define RS_CHANNEL_CHOICE_H
 

@@ -185,7 +185,7 @@ RS_INLINE void rs_rings_write_ahead(struct rs_rings *rings, uint8_t lines)
 /*
  * A record has come. In a dialogue a reply like the last will follow, so its lines are won from the
  * other end while this one is still at work. That end does the same, and so a look beyond the
- * record would wait for a line that holds nothing yet.
+ * record would wait for a line that holds nothing yet. Returns whether it is a dialogue.
  */
 RS_INLINE bool rs_rings_hear(struct rs_rings *rings)
 {
