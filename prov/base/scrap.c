@@ -28,10 +28,15 @@ static struct rs_scrap_block *pop(struct rs_scrap *scrap)
 
 void *rs_scrap_get(struct rs_scrap *scrap, size_t size)
 {
+	size_t before = scrap->room;
+
 	if (scrap->newest && scrap->newest->size == size)
 		return pop(scrap);
-	for (size_t before = scrap->room; scrap->newest && scrap->room - before < size;)
+	while (scrap->newest) {
 		free(pop(scrap));
+		if (scrap->room - before >= size)
+			break;
+	}
 	return malloc(size);
 }
 
