@@ -61,6 +61,27 @@ RS_TEST(data_budget_comes_back_as_messages_are_received)
 	rs_expect_next(b, 1, bytes, size);
 }
 
+/* The first peers take the large windows, and leave the last one a window below its messages. */
+RS_TEST_ON(RS_SHM | RS_TCP, latecomer_earns_a_window_for_its_payloads)
+{
+	struct rs_node *receiver = RS_NODE(), *sender = NULL;
+	size_t size = 12 * RS_KIB;
+	void *bytes = rs_bytes_random(size);
+
+	for (int i = 0; i < 8; i++) {
+		sender = RS_NODE(.beside = receiver);
+		rs_node_insert(sender, receiver);
+		rs_node_insert(receiver, sender);
+		rs_exchange(sender, receiver, RS_SMALL);
+	}
+	rs_exchange(sender, receiver, size);
+	rs_exchange(receiver, sender, RS_SMALL);
+	/* With no receive, this completes only if its payload may go ahead. */
+	rs_send(sender, bytes, size, 1, 0);
+	rs_expect_done(sender, bytes);
+	rs_expect_next(receiver, 1, bytes, size);
+}
+
 RS_TEST(injects_ride_with_their_header_past_the_data_budget)
 {
 	setenv("FI_RIPSTOP_UNEXPECTED_DATA", "64k", 1);

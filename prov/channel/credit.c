@@ -118,7 +118,7 @@ void rs_credit_note_offer(struct rs_channel *channel, uint64_t length)
 {
 	struct rs_credit *credit = &channel->credits[RS_BUDGET_DATA];
 
-	if (length > channel->eager_size || !rs_list_linked(&credit->starved))
+	if (length > RS_EAGER_LIMIT || !rs_list_linked(&credit->starved))
 		return;
 	credit->asked = true;
 	rs_credit_review(channel);
