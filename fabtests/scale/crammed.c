@@ -1,6 +1,7 @@
 /* crammed.c: times MPI collectives and a ring, for jobs with far more ranks than cores. */
 #include <mpi.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "require.h"
 
@@ -27,14 +28,24 @@ static void alltoall(int step)
 	RS_REQUIRE(rank || in[(size_t)(size - 1) * BLOCK_WORDS] == step + size - 1);
 }
 
-static void shift(int step)
+static void shift(int step, int words)
 {
 	int left = (rank + size - 1) % size;
 
-	out[LARGE_WORDS - 1] = step + rank;
-	MPI_Sendrecv(out, LARGE_WORDS, MPI_INT, (rank + 1) % size, 0, in, LARGE_WORDS, MPI_INT,
-		     left, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-	RS_REQUIRE(in[LARGE_WORDS - 1] == step + left);
+	out[words - 1] = step + rank;
+	MPI_Sendrecv(out, words, MPI_INT, (rank + 1) % size, 0, in, words, MPI_INT, left, 0,
+		     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+	RS_REQUIRE(in[words - 1] == step + left);
+}
+
+static void short_shift(int step)
+{
+	shift(step, LARGE_WORDS / 4);
+}
+
+static void long_shift(int step)
+{
+	shift(step, LARGE_WORDS);
 }
 
 /* Every rank gets the seconds that rank 0 saw. */
@@ -70,8 +81,11 @@ int main(int count, char **arguments)
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &size);
 	RS_REQUIRE(size <= RANK_LIMIT);
+	/* Pages that were never written are all one page, which is always in the cache. */
+	memset(out, 1, sizeof(out));
 	measure("allreduce", allreduce);
 	measure("alltoall", alltoall);
-	measure("shift", shift);
+	measure("shift-32k", short_shift);
+	measure("shift-128k", long_shift);
 	return MPI_Finalize();
 }
