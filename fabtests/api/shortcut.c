@@ -1,5 +1,8 @@
 /* shortcut.c: the short ways for small messages, trails and pushes give what the long ways do. */
+#include <pthread.h>
 #include <rdma/fi_tagged.h>
+#include <sched.h>
+#include <stdatomic.h>
 
 #include "rig/rig.h"
 
@@ -181,18 +184,26 @@ static void move(struct rs_node *a, struct rs_node *b, const uint8_t *source, ui
 	rs_bytes_expect_blank(target + room, size - room);
 }
 
-RS_TEST_BULK(bytes_that_come_unasked_land_once_however_ready_the_receive)
+/* The provider learns whether it shares its core by yielding, after many polls for nothing. */
+static void idle(struct rs_node *node)
 {
-	static const size_t sizes[] = {
-		8 * RS_KIB + 1, 16 * RS_KIB,	 16 * RS_KIB + 1, 40000,
-		64 * RS_KIB,	64 * RS_KIB + 1, RS_MIB,	  RS_MIB + 1
-	};
+	for (int i = 0; i < 1100; i++)
+		rs_completion_collect(node);
+}
+
+/* Both ways are earned by a run of receives that were ready. */
+static void move_each_size(void)
+{
+	static const size_t sizes[] = { 8 * RS_KIB + 1,	 16 * RS_KIB, 16 * RS_KIB + 1,
+					32 * RS_KIB,	 40000,	      64 * RS_KIB,
+					64 * RS_KIB + 1, RS_MIB,      RS_MIB + 1 };
 	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
 	uint8_t *source = rs_bytes_random(2 * RS_MIB), *target = rs_bytes_blank(2 * RS_MIB);
 	uint64_t random = 1;
 
+	idle(a);
+	idle(b);
 	for (size_t i = 0; i < RS_COUNT(sizes); i++) {
-		/* Both ways are earned by a run of receives that were ready. */
 		for (size_t turn = 0; turn < rs_test_scale(48, 2000); turn++) {
 			enum readiness readiness =
 				turn % 12 == 11 ? turn / 12 % READINESS_COUNT : POSTED;
@@ -202,4 +213,76 @@ RS_TEST_BULK(bytes_that_come_unasked_land_once_however_ready_the_receive)
 			     readiness);
 		}
 	}
+}
+
+RS_TEST_BULK(bytes_that_come_unasked_land_once_however_ready_the_receive)
+{
+	move_each_size();
+}
+
+static atomic_bool rival_stays;
+
+static void *take_turns(void *unused)
+{
+	while (rival_stays)
+		sched_yield();
+	return unused;
+}
+
+/* Runs @body on one core, which another thread wants too. */
+static void share_core(void (*body)(void))
+{
+	cpu_set_t all, one;
+	pthread_t rival;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	RS_OK(sched_getaffinity(0, sizeof(all), &all));
+	RS_OK(sched_setaffinity(0, sizeof(one), &one));
+	rival_stays = true;
+	RS_OK(pthread_create(&rival, NULL, take_turns, NULL));
+	body();
+	rival_stays = false;
+	RS_OK(pthread_join(rival, NULL));
+	RS_OK(sched_setaffinity(0, sizeof(all), &all));
+}
+
+RS_TEST_ON(RS_SHM, bytes_land_once_on_a_shared_core_too)
+{
+	share_core(move_each_size);
+}
+
+/* Whether a first message of its size completes before it has a receive. */
+static bool first_goes_unasked(size_t size)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
+	void *source = rs_bytes_random(size);
+	bool done;
+
+	warm_up(a, b);
+	idle(a);
+	rs_send(a, source, size, TAG, 0);
+	rs_expect_arrival(b, TAG);
+	rs_completion_collect(a);
+	done = rs_completion_count(a);
+	rs_expect_next(b, TAG, source, size);
+	rs_expect_done(a, source);
+	rs_node_close(a);
+	rs_node_close(b);
+	return done;
+}
+
+static void expect_only_short_trails(void)
+{
+	/* The scheduler is free to turn a yield down. */
+	for (int tries = 0; !first_goes_unasked(32 * RS_KIB); tries++)
+		RS_REQUIRE(tries < 200);
+	RS_REQUIRE(!first_goes_unasked(32 * RS_KIB + 1));
+	setenv("FI_RIPSTOP_SHM_COPY", "direct", 1);
+	RS_REQUIRE(!first_goes_unasked(32 * RS_KIB));
+}
+
+RS_TEST_ON(RS_SHM, sender_that_shares_its_core_does_not_wait_to_be_asked_for_a_trail)
+{
+	share_core(expect_only_short_trails);
 }

@@ -137,7 +137,7 @@ static void expose(struct rs_path *base, const struct rs_buffer *buffer,
 	exposure->words[0] = buffer->count == 1;
 }
 
-static bool fetch(struct rs_path *base, const struct rs_fetch *request, bool crossing)
+static bool fetch(struct rs_path *base, const struct rs_fetch *request, bool alone)
 {
 	struct puppet_path *path = puppet_of(base);
 

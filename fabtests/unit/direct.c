@@ -81,7 +81,7 @@ static int tear_down(void **state)
 }
 
 /* Starts @count fetches. Then the reader has a turn for each r of @turns, the writer for each w. */
-static void run(size_t count, bool crossing, const char *turns)
+static void run(size_t count, bool alone, const char *turns)
 {
 	for (size_t i = 0; i < count; i++) {
 		struct rs_fetch request = { .source = i,
@@ -90,7 +90,7 @@ static void run(size_t count, bool crossing, const char *turns)
 					    .buffer = &sinks[i],
 					    .length = LENGTH };
 
-		assert_true(rs_shm_fetch(&reader.path, &request, crossing));
+		assert_true(rs_shm_fetch(&reader.path, &request, alone));
 	}
 	for (; *turns; turns++) {
 		if (*turns == 'r')

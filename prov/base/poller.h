@@ -38,7 +38,6 @@ struct rs_poller {
 	struct rs_list probes;
 	unsigned int data_watches; /* watches on which messages arrive: they are checked often */
 	bool spinning;		   /* whoever polls now will poll again at once */
-	atomic_bool crowded;	   /* other threads wait for its processor, so peers may too */
 	int fd;			   /* readable when a watch is ready */
 };
 

@@ -14,6 +14,8 @@
  */
 #define RS_WHOLE_LIMIT 16384
 #define RS_TRAIL_CLASSES 3
+/* Where nothing can be timed, two copies won up to here on every processor that was tried. */
+#define RS_UNTIMED_TRAIL_LIMIT 32768
 
 /* A ring's reader takes back the two lines that it polls, so what lies there is written last. */
 #define RS_POLLED_PAYLOAD (RS_CACHE_LINE + RS_RING_SHORT_FRAME - sizeof(struct rs_wire_message))
@@ -253,14 +255,18 @@ RS_INLINE bool rs_channel_takes_whole(struct rs_channel *channel, size_t length)
  */
 RS_INLINE bool rs_channel_can_trail(struct rs_channel *channel, size_t length)
 {
-	return rs_is_trail_size(length) && channel->trails[rs_trail_class(length)] &&
+	return rs_is_trail_size(length) &&
+	       (channel->trails[rs_trail_class(length)] ||
+		(length <= RS_UNTIMED_TRAIL_LIMIT && rs_hub_cannot_time(channel->hub))) &&
 	       rs_channel_has_room_for(channel, length);
 }
 
 /* Right after that frame's commit. */
 RS_INLINE void rs_channel_trail(struct rs_channel *channel, struct rs_buffer payload, size_t length)
 {
-	channel->trails[rs_trail_class(length)]--;
+	uint8_t *asked = &channel->trails[rs_trail_class(length)];
+
+	*asked -= *asked > 0;
 	channel->in_place->ops->trail(channel->in_place, RS_TRAIL, &payload, length);
 }
 

@@ -86,6 +86,15 @@ struct rs_hub {
 	struct rs_choice choice;
 };
 
+/*
+ * Where ranks take turns on a core, a transfer's time is mostly other ranks' and says nothing.
+ * What counts there is turns, and pieces that are pulled take one more than the other ways.
+ */
+static inline bool rs_hub_cannot_time(const struct rs_hub *hub)
+{
+	return hub->choice.setting == RS_DIRECT_IF_FASTER && rs_site_shares_core(hub->site);
+}
+
 void rs_hub_init(struct rs_hub *hub, struct rs_site *site, const struct rs_hub_attr *attr,
 		 const struct rs_hub_events *events);
 

@@ -47,6 +47,7 @@ struct rs_site {
 	struct rs_stock stock;
 	/* Messages may be left in their links for now, since the caller is quick to take them. */
 	atomic_bool paces;
+	atomic_bool shares_core; /* other threads wait for its processor, so peers may too */
 	struct rs_arrears arrears;
 	struct rs_settings settings;
 
@@ -93,12 +94,17 @@ static inline void rs_site_observe(struct rs_site *site, enum rs_incident incide
 		site->observe(site, incident, device, channel, why);
 }
 
-/* The local address @ip, or NULL. */
 static inline bool rs_site_paces(const struct rs_site *site)
 {
 	return atomic_load_explicit(&site->paces, memory_order_relaxed);
 }
 
+static inline bool rs_site_shares_core(const struct rs_site *site)
+{
+	return atomic_load_explicit(&site->shares_core, memory_order_relaxed);
+}
+
+/* The local address @ip, or NULL. */
 const struct rs_local *rs_site_find_local(const struct rs_site *site, const struct rs_ip *ip);
 
 /* Whether @ip is in the subnet of another interface than @device, where the routes may lead. */

@@ -176,8 +176,10 @@ static bool fetch_directly(struct rs_transfer *sink)
 		.buffer = &sink->buffer,
 		.length = sink->length,
 	};
+	/* A peer that waits for a core, or fetches too, is hardly ever there to take its half. */
+	bool alone = sink->channel->sources || rs_site_shares_core(sink->channel->hub->site);
 
-	sink->direct = path->ops->fetch && path->ops->fetch(path, &fetch, sink->channel->sources);
+	sink->direct = path->ops->fetch && path->ops->fetch(path, &fetch, alone);
 	return sink->direct;
 }
 
@@ -189,7 +191,8 @@ static void decide(struct rs_channel *channel)
 
 	while (channel->primary && channel->deciding < DECIDING_LIMIT &&
 	       (sink = rs_list_first(&channel->undecided, struct rs_transfer, queue))) {
-		bool direct = rs_choice_direct(&hub->choice, sink->length);
+		bool untimed = rs_hub_cannot_time(hub);
+		bool direct = untimed || rs_choice_direct(&hub->choice, sink->length);
 
 		if (channel->deciding && direct != channel->deciding_direct)
 			return;
@@ -201,7 +204,7 @@ static void decide(struct rs_channel *channel)
 		sink->company = ++channel->deciding;
 		channel->deciding_direct = direct;
 		sink->deciding = true;
-		sink->started_at = hub->site->clock(hub->site);
+		sink->started_at = untimed ? 0 : hub->site->clock(hub->site);
 		if (!direct)
 			pull(sink);
 	}
@@ -346,7 +349,7 @@ static void finish_sink(struct rs_transfer *sink)
 	struct rs_hub *hub = sink->channel->hub;
 
 	/* Direct fetches finish in batches, so the gaps between their ends would say nothing. */
-	if (sink->deciding)
+	if (sink->deciding && sink->started_at)
 		rs_choice_record(&hub->choice, sink->length, sink->direct, sink->length,
 				 (hub->site->clock(hub->site) - sink->started_at) / sink->company);
 	rs_transfer_finish(sink, FI_RIPSTOP_CAUSE_NONE);

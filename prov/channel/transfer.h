@@ -41,8 +41,8 @@ struct rs_transfer {
 	bool awaited;	/* a sink: its pull is to say so */
 	bool deciding;	/* it counts among the channel's */
 	bool direct;
-	uint8_t company; /* how many were deciding once it had started, with itself */
-	uint64_t started_at;
+	uint8_t company;     /* how many were deciding once it had started, with itself */
+	uint64_t started_at; /* 0 if it is not timed */
 };
 
 /* Gives it an id, for a frame that the peer will answer. */

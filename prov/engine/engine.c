@@ -118,7 +118,6 @@ int rs_engine_open(struct rs_engine *engine, const struct rs_settings *settings,
 	if (error)
 		return explain(error);
 	engine->poller.spinning = true;
-	rs_crowd_init(&engine->crowd, &engine->poller.crowded);
 	error = rs_registry_open(settings, &engine->registry);
 	if (error)
 		goto close_poller;
@@ -129,6 +128,7 @@ int rs_engine_open(struct rs_engine *engine, const struct rs_settings *settings,
 		goto close_registry;
 	rs_site_init(&engine->site, settings, read_clock);
 	engine->site.shares_log = true;
+	rs_crowd_init(&engine->crowd, &engine->site.shares_core);
 	take_locals(engine);
 	engine->pins = settings->paths;
 	rs_links_follow_registry(engine);

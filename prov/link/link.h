@@ -192,12 +192,12 @@ struct rs_link_ops {
 	void (*recall)(struct rs_path *path);
 	/*
 	 * Direct transfers, which need no work of the buffer's owner. Optional. The fetch returns
-	 * false if it cannot be done so; otherwise the fetched event follows. It is @crossing if
-	 * this end has offered the peer something, too.
+	 * false if it cannot be done so; otherwise the fetched event follows. This end is @alone
+	 * if the peer is unlikely to have time to help.
 	 */
 	void (*expose)(struct rs_path *path, const struct rs_buffer *buffer,
 		       struct rs_exposure *exposure);
-	bool (*fetch)(struct rs_path *path, const struct rs_fetch *fetch, bool crossing);
+	bool (*fetch)(struct rs_path *path, const struct rs_fetch *fetch, bool alone);
 	/*
 	 * The first @length bytes of the sink @id are about to be pulled, and their pieces are
 	 * expected on this path alone. They may still come by any. Optional; a release undoes it.

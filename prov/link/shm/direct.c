@@ -78,13 +78,10 @@ static void set_open(struct rs_shm_pair *pair, unsigned int slot, bool open)
 				      memory_order_release);
 }
 
-bool rs_shm_fetch(struct rs_path *path, const struct rs_fetch *request, bool crossing)
+bool rs_shm_fetch(struct rs_path *path, const struct rs_fetch *request, bool alone)
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
 	unsigned int slot = __builtin_ctz(~pair->fetching);
-	/* A writer that is in a crowd, or fetches too, is hardly ever there to take its half. */
-	bool alone =
-		crossing || atomic_load_explicit(&pair->shm->poller->crowded, memory_order_relaxed);
 	uint64_t size = rs_round_up(alone ? request->length : (request->length + 1) / 2, 4096);
 	struct rs_shm_fetch *fetch;
 	struct rs_shm_job *job;

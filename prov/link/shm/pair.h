@@ -214,7 +214,7 @@ uint64_t rs_shm_arm(struct rs_probe *probe);
 /* direct.c */
 void rs_shm_expose(struct rs_path *path, const struct rs_buffer *buffer,
 		   struct rs_exposure *exposure);
-bool rs_shm_fetch(struct rs_path *path, const struct rs_fetch *fetch, bool crossing);
+bool rs_shm_fetch(struct rs_path *path, const struct rs_fetch *fetch, bool alone);
 void rs_shm_release(struct rs_path *path, const struct rs_buffer *buffer, bool revoke);
 void rs_shm_release_all(struct rs_shm_pair *pair);
 bool rs_shm_pull(struct rs_shm_pair *pair);
