@@ -110,6 +110,7 @@ static void send_junk(struct rs_link *link)
 	/* It may claim so much of the ring that the next record falls on one that is unread. */
 	ring_and_poll(link);
 	observer_expect_anything();
+	segment->ways[0].own_limit = UINT32_MAX;
 	publish(kind, length, rs_ring_footprint(length));
 }
 

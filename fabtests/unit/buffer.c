@@ -13,12 +13,14 @@ static void expect_copy(size_t from, size_t to, size_t length)
 {
 	unsigned char *place = target + PAGE + to;
 
-	for (int way = -1; way < RS_COPY_WAYS && (way < 0 || length > RS_COPY_STEP); way++) {
+	for (int way = -2; way < RS_COPY_WAYS && (way < 0 || length > RS_COPY_STEP); way++) {
 		memset(place - MARGIN, BLANK, length + 2 * MARGIN);
 		if (way >= 0)
 			rs_copy_by(way, place, source + from, length);
-		else
+		else if (way == -1)
 			rs_copy(place, source + from, length);
+		else
+			rs_copy_owning(place, source + from, length);
 		assert_memory_equal(place, source + from, length);
 		assert_memory_equal(place - MARGIN, blank, MARGIN);
 		assert_memory_equal(place + length, blank, MARGIN);

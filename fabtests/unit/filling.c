@@ -8,6 +8,7 @@
 #define MIB ((size_t)1 << 20)
 
 static _Alignas(4096) char ring[RS_RING_SIZE], payload[LENGTH];
+static struct rs_shm_way shared;
 static struct rs_shm_pair pair;
 static uint64_t now, times[RS_COPY_WAYS];
 static size_t readings, timed_length, current_length;
@@ -31,7 +32,8 @@ static int set_up(void **state)
 {
 	memset(ring, 0, sizeof(ring));
 	pair = (struct rs_shm_pair){ .rings.writer = { .bytes = ring, .limit = 32768 },
-				     .rings.reader.bytes = ring };
+				     .rings.reader.bytes = ring,
+				     .out = &shared };
 	for (size_t i = 0; i < sizeof(payload); i++)
 		payload[i] = (char)(1 + random_below(255));
 	readings = 0;
@@ -125,6 +127,34 @@ static void only_like_lengths_are_compared(void **state)
 	assert_int_equal(pair.filling.best, RS_COPY_WHOLE);
 }
 
+static void lines_that_bypass_the_caches_are_not_owned(void **state)
+{
+	pair.owning.pays = true;
+	for (int way = RS_COPY_WAYS - 1; way >= 0; way--) {
+		make_fastest(way);
+		do
+			send_bytes(MIB, LENGTH, way);
+		while (pair.filling.phase != RS_SHM_USING || pair.filling.way != way);
+		assert_int_equal(shared.own_limit >= LENGTH, way != RS_COPY_PAST_CACHE);
+		assert_true(shared.own_limit >= RS_COPY_STEP);
+	}
+}
+
+/* A claim stores to free lines only, and only if the other end has written since the last. */
+static void dialogue_claims_by_storing(void **state)
+{
+	struct rs_ring_writer *writer = &pair.rings.writer;
+
+	memset(ring, 1, sizeof(ring));
+	writer->free_until = 1024;
+	rs_shm_claim_ahead(&pair, 2000);
+	assert_null(memchr(ring, 0, sizeof(ring)));
+	pair.rings.reader.tail += RS_CACHE_LINE;
+	rs_shm_claim_ahead(&pair, 2000);
+	for (size_t at = 0; at < 4096; at += RS_CACHE_LINE)
+		assert_int_equal(!ring[at], at >= RS_SHM_APART && at < 1024);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -133,6 +163,8 @@ int main(void)
 		cmocka_unit_test_setup(one_odd_trial_changes_nothing, set_up),
 		cmocka_unit_test_setup(slight_lead_changes_nothing, set_up),
 		cmocka_unit_test_setup(only_like_lengths_are_compared, set_up),
+		cmocka_unit_test_setup(lines_that_bypass_the_caches_are_not_owned, set_up),
+		cmocka_unit_test_setup(dialogue_claims_by_storing, set_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -48,6 +48,23 @@ void rs_copy_by(enum rs_copy_way way, void *to, const void *from, size_t length)
 		memcpy(to, from, length);
 }
 
+void rs_copy_owning(void *to, const void *from, size_t length)
+{
+	const char *source = from;
+	char *target = to;
+
+	for (; length >= RS_CACHE_LINE; length -= RS_CACHE_LINE) {
+		memcpy(target, source, RS_CACHE_LINE);
+		rs_own_line(source);
+		source += RS_CACHE_LINE;
+		target += RS_CACHE_LINE;
+	}
+	if (!length)
+		return;
+	memcpy(target, source, length);
+	rs_own_line(source);
+}
+
 size_t rs_buffer_slice(const struct rs_buffer *buffer, uint64_t offset, uint64_t length,
 		       struct iovec iov[RS_BUFFER_IOV_LIMIT])
 {

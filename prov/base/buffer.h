@@ -72,6 +72,10 @@ enum rs_copy_way {
 /* As memcpy(), for more than RS_COPY_STEP bytes. */
 void rs_copy_by(enum rs_copy_way way, void *to, const void *from, size_t length);
 
+/* As memcpy(), and as it goes it stores to each cache line of @from a byte that is there already.
+ */
+void rs_copy_owning(void *to, const void *from, size_t length);
+
 /* As memcpy(), for any length. NULL with 0 is fine. */
 RS_INLINE void rs_copy(void *to, const void *from, size_t length)
 {

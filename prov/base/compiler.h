@@ -48,6 +48,14 @@ static inline void rs_prefetch_to_write(const void *address)
 #endif
 }
 
+/* Stores the byte at @address again, which makes its line this core's. Nobody else writes it. */
+static inline void rs_own_line(const void *address)
+{
+	volatile char *byte = (volatile char *)address;
+
+	*byte = *byte;
+}
+
 /* Tells the processor that this is a spin loop. */
 static inline void rs_relax(void)
 {

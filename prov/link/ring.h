@@ -54,9 +54,10 @@ struct rs_rings {
 	const _Atomic uint32_t *polled;	    /* not 0 while the other end needs no waking to read */
 	const _Atomic uint32_t *wants_room; /* not 0 while it sleeps until this end has read */
 	_Atomic uint64_t *consumed;	    /* where it learns how far that is */
-	uint8_t said;			    /* lines of a small record, if none has come since */
-	bool in_dialogue;		    /* one had gone when the last records came */
-	bool stirred;			    /* one came since its link last cleared this */
+	const _Atomic uint32_t *own_limit; /* of the records whose lines it wants this end to own */
+	uint8_t said;			   /* lines of a small record, if none has come since */
+	bool in_dialogue;		   /* one had gone when the last records came */
+	bool stirred;			   /* one came since its link last cleared this */
 };
 
 struct rs_record {
@@ -86,6 +87,13 @@ RS_INLINE void *rs_ring_try_reserve(const struct rs_ring_writer *writer, size_t 
 	if (rs_unlikely(writer->head + rs_ring_footprint(length) >= writer->free_until))
 		return NULL;
 	return rs_ring_word(writer->bytes, writer->head) + 1;
+}
+
+/* Wins the free lines in that range from the reader's cache, by storing to them. */
+RS_INLINE void rs_ring_claim(const struct rs_ring_writer *writer, uint64_t start, uint64_t end)
+{
+	for (uint64_t at = start; at < end; at += RS_CACHE_LINE)
+		atomic_store_explicit(rs_ring_word(writer->bytes, at), 0, memory_order_relaxed);
 }
 
 /* Looks at @consumed, and grows or wraps the ring, so that a reservation may succeed. */
@@ -201,6 +209,22 @@ RS_INLINE bool rs_rings_hear(struct rs_rings *rings)
 		rs_prefetch_to_write(next + RS_CACHE_LINE);
 	rings->said = 0;
 	return true;
+}
+
+/* Whether the writer gets a record's lines back sooner if this end stores to them as it reads. */
+RS_INLINE bool rs_rings_should_own(const struct rs_rings *rings, size_t length)
+{
+	return length <= atomic_load_explicit(rings->own_limit, memory_order_relaxed);
+}
+
+/* Does so, before progress is shown. In a dialogue the first two lines are contested anyway. */
+RS_INLINE void rs_rings_own(const struct rs_rings *rings, const char *bytes, size_t length)
+{
+	if (rs_likely(!rs_rings_should_own(rings, length)))
+		return;
+	for (size_t at = rings->in_dialogue ? 2 * RS_CACHE_LINE : 0; at < length;
+	     at += RS_CACHE_LINE)
+		rs_own_line(bytes + at);
 }
 
 /* The writer reads this only when it runs short of room, so the line mostly stays here. */

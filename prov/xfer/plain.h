@@ -98,15 +98,16 @@ bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
 			struct fi_cq_tagged_entry *entry);
 
 /* Takes the record whose @word that is, if it is such a message. */
-RS_INLINE bool rs_plain_take_record(struct rs_peer *peer, struct rs_ring_reader *reader,
-				    uint64_t word, char *to, size_t entry_size)
+RS_INLINE bool rs_plain_take_record(struct rs_peer *peer, struct rs_rings *rings, uint64_t word,
+				    char *to, size_t entry_size)
 {
 	struct fi_cq_tagged_entry spare, *entry = entry_size == sizeof(spare) ? (void *)to : &spare;
 	uint64_t length = word - sizeof(struct rs_wire_message);
-	const char *frame = rs_ring_frame(reader, word);
+	const char *frame = rs_ring_frame(&rings->reader, word);
 
 	if (rs_unlikely(!frame))
 		return false;
+	rs_rings_own(rings, frame, word);
 	if (rs_likely(length <= RS_INJECT_SIZE)) {
 		if (rs_unlikely(
 			    !rs_plain_take(peer, peer->endpoint->receivers, frame, length, entry)))
@@ -116,7 +117,7 @@ RS_INLINE bool rs_plain_take_record(struct rs_peer *peer, struct rs_ring_reader 
 	}
 	if (entry == &spare)
 		memcpy(to, &spare, entry_size);
-	rs_ring_step(reader, word);
+	rs_ring_step(&rings->reader, word);
 	return true;
 }
 
@@ -135,12 +136,12 @@ RS_INLINE size_t rs_plain_read(struct rs_peer *partner, char *entries, size_t co
 		return 0;
 	if (rs_rings_hear(rings))
 		count = 1;
-	if (!rs_plain_take_record(partner, &rings->reader, word, entries, entry_size))
+	if (!rs_plain_take_record(partner, rings, word, entries, entry_size))
 		return 0;
 	for (; taken < count && rs_ring_peek(&rings->reader, &word); taken++) {
 		rs_ring_read_ahead(&rings->reader);
-		if (!rs_plain_take_record(partner, &rings->reader, word,
-					  entries + taken * entry_size, entry_size))
+		if (!rs_plain_take_record(partner, rings, word, entries + taken * entry_size,
+					  entry_size))
 			break;
 	}
 	partner->channel.received += taken;

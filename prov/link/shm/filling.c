@@ -63,6 +63,7 @@ static RS_COLD void end_phase(struct rs_shm_pair *pair, size_t length)
 	} else {
 		judge(pair);
 	}
+	rs_shm_tell_owning(pair);
 }
 
 /* The fastest copy is one that nothing interrupted. */
@@ -86,6 +87,11 @@ void rs_shm_fill(struct rs_path *path, void *to, const void *from, size_t length
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
 	struct rs_shm_filling *filling = &pair->filling;
 
+	/* That trial is about lines that pass through the caches. */
+	if (rs_unlikely(pair->owning.step != RS_SHM_OWNING_DECIDED)) {
+		rs_copy(to, from, length);
+		return;
+	}
 	if (rs_unlikely(!filling->left))
 		end_phase(pair, length);
 	filling->left -= rs_min(filling->left, length);
@@ -101,10 +107,15 @@ void rs_shm_claim_ahead(struct rs_shm_pair *pair, size_t length)
 	const struct rs_ring_writer *writer = &pair->rings.writer;
 	uint64_t end = rs_min(writer->head + rs_min(length + RS_SHM_APART, MOST_CLAIMED),
 			      writer->free_until);
+	bool in_dialogue = pair->filling.heard != (uint32_t)pair->rings.reader.tail;
 
+	pair->filling.heard = (uint32_t)pair->rings.reader.tail;
 	if (length > RS_COPY_STEP + RS_SHM_APART &&
 	    (pair->filling.way != RS_COPY_IN_STEPS || pair->filling.phase != RS_SHM_USING))
 		return;
 	for (uint64_t at = writer->head + RS_SHM_APART; at < end; at += RS_CACHE_LINE)
 		rs_prefetch_to_write(rs_ring_word(writer->bytes, at));
+	/* Some processors ignore that for a line which they hold. A stream has no time to wait. */
+	if (in_dialogue)
+		rs_ring_claim(writer, writer->head + RS_SHM_APART, end);
 }

@@ -52,6 +52,7 @@ struct rs_shm_way {
 		wants_room;	      /* the writer sleeps until there is some */
 	_Atomic uint64_t revocations; /* how often the writer has taken back an exposed buffer */
 	_Atomic uint32_t presence;    /* the writer's */
+	_Atomic uint32_t own_limit;   /* see owning.c */
 
 	alignas(RS_SHM_APART) _Atomic uint32_t reading; /* the reader is in the writer's memory */
 

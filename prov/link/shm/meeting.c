@@ -70,6 +70,7 @@ static bool map_segment(struct rs_shm_pair *pair, int fd, bool caller)
 	pair->rings.writer.bytes = segment->rings[!caller];
 	pair->rings.polled = &pair->out->polled;
 	pair->rings.wants_room = &pair->in->wants_room;
+	pair->rings.own_limit = &pair->in->own_limit;
 	pair->rings.consumed = &pair->in->consumed;
 	pair->rings.reader.bytes = segment->rings[caller];
 	rs_allowance_join(pair);

@@ -80,6 +80,19 @@ struct rs_shm_filling {
 	uint8_t best, last_winner;
 	uint8_t size_class;	      /* the power of two that a trial times */
 	uint32_t costs[RS_COPY_WAYS]; /* nanoseconds for 64 KiB; 0 if unknown */
+	uint32_t heard;		      /* the other ring's tail at the last claim */
+};
+
+struct rs_shm_owning {
+	uint64_t due; /* the head at which the next step is taken */
+	enum rs_shm_owning_step {
+		RS_SHM_OWNING_DECIDED,
+		RS_SHM_TRYING_OWNED,
+		RS_SHM_TRYING_UNOWNED,
+	} step : 8;
+	bool pays;
+	uint16_t laps;	     /* between trials */
+	uint32_t owned_cost; /* nanoseconds */
 };
 
 struct rs_shm_pair {
@@ -110,6 +123,7 @@ struct rs_shm_pair {
 	struct rs_list paused_node;
 
 	struct rs_shm_filling filling;
+	struct rs_shm_owning owning;
 
 	/* allowance.c */
 	uint8_t idle_reviews;
@@ -176,6 +190,10 @@ bool rs_allowance_covers(struct rs_shm_pair *pair, size_t length);
 void rs_shm_fill(struct rs_path *path, void *to, const void *from, size_t length);
 /* After a record of @length bytes: takes the lines for another while the reader is busy. */
 void rs_shm_claim_ahead(struct rs_shm_pair *pair, size_t length);
+
+/* owning.c: the first after each rs_ring_make_room(), the second when the way of filling changes */
+void rs_shm_review_owning(struct rs_shm_pair *pair);
+void rs_shm_tell_owning(struct rs_shm_pair *pair);
 
 /* lifeline.c */
 void rs_lifeline_init(struct rs_shm *shm);

@@ -32,6 +32,18 @@ void rs_shm_activate(struct rs_shm_pair *pair)
 		rs_list_append(&pair->shm->active, &pair->active_node);
 }
 
+static void copy_piece(const struct rs_shm_pair *pair, const struct rs_buffer *buffer,
+		       const struct rs_piece *piece, const char *bytes)
+{
+	if (buffer->count == 1 && !buffer->in_order &&
+	    rs_rings_should_own(&pair->rings, piece->length)) {
+		rs_copy_owning((char *)buffer->iov->iov_base + piece->offset, bytes, piece->length);
+		return;
+	}
+	rs_rings_own(&pair->rings, bytes, piece->length);
+	rs_buffer_write(buffer, piece->offset, bytes, piece->length);
+}
+
 static RS_NOINLINE void take_other(struct rs_shm_pair *pair, uint64_t word)
 {
 	const volatile struct rs_shm_piece_head *head;
@@ -56,7 +68,7 @@ static RS_NOINLINE void take_other(struct rs_shm_pair *pair, uint64_t word)
 	if (pair->closed)
 		return;
 	if (buffer)
-		rs_buffer_write(buffer, piece.offset, record.bytes + sizeof(*head), piece.length);
+		copy_piece(pair, buffer, &piece, record.bytes + sizeof(*head));
 	rs_rings_show_progress(&pair->rings);
 	path->events->landed(path, &piece);
 }
@@ -71,6 +83,7 @@ RS_INLINE void take_records(struct rs_shm_pair *pair, uint64_t word)
 
 		if (rs_likely(frame)) {
 			rs_ring_look_past(reader, word);
+			rs_rings_own(&pair->rings, frame, word);
 			rs_ring_step(reader, word);
 			pair->path.events->frame(&pair->path, frame, word);
 		} else {

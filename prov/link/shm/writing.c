@@ -36,14 +36,21 @@ RS_INLINE void notify(struct rs_shm_pair *pair)
 		rs_shm_ring_bell(pair);
 }
 
+static void *make_room(struct rs_shm_pair *pair, size_t length)
+{
+	rs_ring_make_room(&pair->rings.writer, length, peer_consumed(pair));
+	if (rs_unlikely(pair->rings.writer.head >= pair->owning.due))
+		rs_shm_review_owning(pair);
+	return rs_ring_try_reserve(&pair->rings.writer, length);
+}
+
 static RS_NOINLINE void *reserve_slowly(struct rs_shm_pair *pair, size_t length)
 {
 	void *room;
 
 	if (pair->polled)
 		rs_allowance_favour(pair);
-	rs_ring_make_room(&pair->rings.writer, length, peer_consumed(pair));
-	room = rs_ring_try_reserve(&pair->rings.writer, length);
+	room = make_room(pair, length);
 	if (room || pair->blocked)
 		return room;
 	pair->blocked = true;
@@ -169,12 +176,8 @@ bool rs_shm_can_trail(struct rs_path *path, size_t length)
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
 	size_t need = length + (length / trail_step(length) + 3) * RS_CACHE_LINE;
 
-	if (rs_ring_try_reserve(&pair->rings.writer, need))
-		return true;
-	if (!rs_allowance_covers(pair, need))
-		return false;
-	rs_ring_make_room(&pair->rings.writer, need, peer_consumed(pair));
-	return rs_ring_try_reserve(&pair->rings.writer, need);
+	return rs_ring_try_reserve(&pair->rings.writer, need) ||
+	       (rs_allowance_covers(pair, need) && make_room(pair, need));
 }
 
 void rs_shm_trail(struct rs_path *path, uint64_t sink, const struct rs_buffer *buffer,

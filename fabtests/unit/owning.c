@@ -1,0 +1,134 @@
+/* owning.c: tests of when a ring's reader is asked to own its lines, under a clock that they set.
+ */
+#include "unit.h"
+
+#include "link/shm/pair.h"
+
+#define LENGTH 1000
+#define LIMIT 16384
+#define RECORDS_IN_A_LAP 15
+
+static _Alignas(4096) char ring[RS_RING_SIZE];
+static struct rs_shm_way shared;
+static struct rs_shm_pair pair;
+static uint64_t now, owned_time, written, taken;
+static size_t readings;
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
+{
+	readings++;
+	now += shared.own_limit ? owned_time : 300;
+	*time = rs_clock_timespec(now);
+	return 0;
+}
+
+static uint64_t refuse_growth(struct rs_ring_writer *writer, uint64_t wanted, uint64_t need)
+{
+	return writer->limit;
+}
+
+static int set_up(void **state)
+{
+	memset(ring, 0, sizeof(ring));
+	shared.consumed = shared.own_limit = 0;
+	pair = (struct rs_shm_pair){
+		.rings.writer = { .bytes = ring, .limit = LIMIT, .allow = refuse_growth },
+		.rings.reader.bytes = ring,
+		.rings.own_limit = &shared.own_limit,
+		.rings.consumed = &shared.consumed,
+		.out = &shared,
+	};
+	readings = written = taken = 0;
+	return 0;
+}
+
+static void take_one(void)
+{
+	struct rs_ring_reader *reader = &pair.rings.reader;
+	struct rs_record record;
+	char expected[LENGTH];
+	uint64_t word;
+
+	do {
+		assert_true(rs_ring_peek(reader, &word));
+		assert_true(rs_ring_take(reader, word, &record));
+	} while (record.kind == RS_RING_WRAP);
+	rs_rings_own(&pair.rings, record.bytes, record.length);
+	memset(expected, (int)(1 + taken++ % 255), LENGTH);
+	assert_memory_equal(record.bytes, expected, LENGTH);
+	rs_rings_show_progress(&pair.rings);
+}
+
+/* The reader stays @lag records behind. Returns how many hundredths it was to own. */
+static size_t send_laps(size_t laps, uint64_t lag)
+{
+	size_t count = laps * RECORDS_IN_A_LAP, owned = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		void *room;
+
+		/* Or the writer would wake the reader when it finds no room. */
+		pair.blocked = true;
+		while (!(room = rs_shm_reserve(&pair.path, LENGTH)))
+			take_one();
+		memset(room, (int)(1 + written++ % 255), LENGTH);
+		rs_ring_commit(&pair.rings.writer, RS_RING_FRAME, LENGTH);
+		owned += rs_rings_should_own(&pair.rings, LENGTH);
+		while (written - taken > lag)
+			take_one();
+	}
+	return owned * 100 / count;
+}
+
+static void clear_gain_is_taken_at_once_and_its_end_is_followed(void **state)
+{
+	owned_time = 100;
+	send_laps(3, 0);
+	assert_int_equal(send_laps(3, 0), 100);
+	assert_in_range(send_laps(2000, 0), 99, 100);
+	owned_time = 300;
+	send_laps(260, 0);
+	assert_int_equal(send_laps(2000, 0), 0);
+}
+
+static void slight_gain_is_not_worth_the_readers_stores(void **state)
+{
+	owned_time = 240;
+	assert_int_equal(send_laps(2000, 0), 0);
+}
+
+static void few_laps_are_timed(void **state)
+{
+	owned_time = 100;
+	send_laps(2000, 0);
+	assert_in_range(readings / 2, 2 * (2000 / 260), 2000 / 50);
+}
+
+static void timing_spares_records_that_are_unread(void **state)
+{
+	owned_time = 100;
+	for (uint64_t lag = 0; lag <= RECORDS_IN_A_LAP; lag++) {
+		set_up(state);
+		send_laps(40, lag);
+		assert_int_equal(readings > 0, lag <= RECORDS_IN_A_LAP - 4);
+	}
+}
+
+static void ring_that_stays_full_keeps_the_last_verdict(void **state)
+{
+	owned_time = 100;
+	assert_in_range(send_laps(4000, RECORDS_IN_A_LAP), 0, 2);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup(clear_gain_is_taken_at_once_and_its_end_is_followed, set_up),
+		cmocka_unit_test_setup(slight_gain_is_not_worth_the_readers_stores, set_up),
+		cmocka_unit_test_setup(few_laps_are_timed, set_up),
+		cmocka_unit_test_setup(timing_spares_records_that_are_unread, set_up),
+		cmocka_unit_test_setup(ring_that_stays_full_keeps_the_last_verdict, set_up),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
