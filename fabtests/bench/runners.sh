@@ -160,7 +160,7 @@ prepare_imb() {
 run_imb() {
 	printf '%s\n' "${@:3}" | cut -d: -f2 | sort -nu >lengths
 	launch_pinned "$1" "$2" "$PWD/IMB-MPI1" -msglen lengths -iter 2000,100 Allreduce Alltoall |
-		awk '{ print }
+		awk '{ print; fflush() }
 			/^# Benchmarking/ { name = tolower($3) }
 			name && NF == 5 && $1 ~ /^[0-9]+$/ { print "result", name ":" $1, $4, $1 * $2 }'
 }
