@@ -247,11 +247,6 @@ static void share_core(void (*body)(void))
 	RS_OK(sched_setaffinity(0, sizeof(all), &all));
 }
 
-RS_TEST_ON(RS_SHM, bytes_land_once_on_a_shared_core_too)
-{
-	share_core(move_each_size);
-}
-
 /* Whether a first message of its size completes before it has a receive. */
 static bool first_goes_unasked(size_t size)
 {
@@ -278,6 +273,7 @@ static void expect_only_short_trails(void)
 	for (int tries = 0; !first_goes_unasked(32 * RS_KIB); tries++)
 		RS_REQUIRE(tries < 200);
 	RS_REQUIRE(!first_goes_unasked(32 * RS_KIB + 1));
+	move_each_size();
 	setenv("FI_RIPSTOP_SHM_COPY", "direct", 1);
 	RS_REQUIRE(!first_goes_unasked(32 * RS_KIB));
 }

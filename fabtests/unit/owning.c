@@ -2,6 +2,9 @@
  */
 #include "unit.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "link/shm/pair.h"
 
 #define LENGTH 1000
@@ -118,6 +121,45 @@ static void ring_that_stays_full_keeps_the_last_verdict(void **state)
 {
 	owned_time = 100;
 	assert_in_range(send_laps(4000, RECORDS_IN_A_LAP), 0, 2);
+	send_laps(300, 0);
+	assert_in_range(send_laps(4000, RECORDS_IN_A_LAP), 98, 100);
+}
+
+/* A private mapping stops following its file on each page that is stored to. */
+static bool is_stored_to(void (*use)(const char *bytes))
+{
+	int file = memfd_create("owning", MFD_CLOEXEC);
+	volatile char *bytes;
+	bool stored;
+
+	assert_int_equal(ftruncate(file, LENGTH), 0);
+	bytes = mmap(NULL, LENGTH, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0);
+	assert_true(bytes != MAP_FAILED);
+	use((const char *)bytes);
+	assert_int_equal(write(file, "x", 1), 1);
+	stored = !bytes[0];
+	munmap((void *)bytes, LENGTH);
+	close(file);
+	return stored;
+}
+
+static void own(const char *bytes)
+{
+	rs_rings_own(&pair.rings, bytes, LENGTH);
+}
+
+static void copy(const char *bytes)
+{
+	rs_copy_owning(ring, bytes, LENGTH);
+}
+
+static void reader_stores_to_records_up_to_the_limit(void **state)
+{
+	shared.own_limit = LENGTH - 1;
+	assert_false(is_stored_to(own));
+	shared.own_limit = LENGTH;
+	assert_true(is_stored_to(own));
+	assert_true(is_stored_to(copy));
 }
 
 int main(void)
@@ -128,6 +170,7 @@ int main(void)
 		cmocka_unit_test_setup(few_laps_are_timed, set_up),
 		cmocka_unit_test_setup(timing_spares_records_that_are_unread, set_up),
 		cmocka_unit_test_setup(ring_that_stays_full_keeps_the_last_verdict, set_up),
+		cmocka_unit_test_setup(reader_stores_to_records_up_to_the_limit, set_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
