@@ -207,7 +207,8 @@ static uint64_t tick_lanes(struct rs_channel *channel, uint64_t elapsed)
 		rs_watch_quicken(channel);
 	next = channel->heartbeat_at;
 	rs_list_for_each(lane, &channel->lanes, struct rs_lane, node) {
-		if (!lane->proven && !lane->probed_at)
+		/* A probe that is overdue found no room, and waits for the next tick. */
+		if (!lane->proven && !lane->probed_at && lane->probe_at > now)
 			next = rs_min(next, lane->probe_at);
 	}
 	return next;
