@@ -33,7 +33,8 @@ static uint64_t refuse_growth(struct rs_ring_writer *writer, uint64_t wanted, ui
 static int set_up(void **state)
 {
 	memset(ring, 0, sizeof(ring));
-	shared.consumed = shared.own_limit = 0;
+	shared.consumed = 0;
+	shared.own_limit = 0;
 	pair = (struct rs_shm_pair){
 		.rings.writer = { .bytes = ring, .limit = LIMIT, .allow = refuse_growth },
 		.rings.reader.bytes = ring,
