@@ -1,5 +1,4 @@
-/* owning.c: tests of when a ring's reader is asked to own its lines, under a clock that they set.
- */
+/* owning.c: tests of when a ring's reader owns its lines, under a clock that the test sets. */
 #include "unit.h"
 
 #include <sys/mman.h>

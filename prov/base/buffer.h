@@ -72,8 +72,7 @@ enum rs_copy_way {
 /* As memcpy(), for more than RS_COPY_STEP bytes. */
 void rs_copy_by(enum rs_copy_way way, void *to, const void *from, size_t length);
 
-/* As memcpy(), and as it goes it stores to each cache line of @from a byte that is there already.
- */
+/* As memcpy(), with rs_own_line() for each line of @from as it goes. */
 void rs_copy_owning(void *to, const void *from, size_t length);
 
 /* As memcpy(), for any length. NULL with 0 is fine. */

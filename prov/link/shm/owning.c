@@ -2,8 +2,8 @@
  * owning.c: asking a ring's reader to store to the lines that it reads, where that pays.
  *
  * On AMD's Zen a writer takes three times as long to win back a line that its reader has only read
- * as one that it has stored to, and the store costs the reader next to nothing. Elsewhere it is
- * wasted. So now and then the writer asks for a lap of each, and times what it takes to win the
+ * as one that it has stored to, and the store costs the reader next to nothing. Elsewhere it may
+ * be wasted. So now and then the writer asks for a lap of each, and times what it takes to win the
  * ring's first lines back.
  */
 #include "link/shm/pair.h"
@@ -30,12 +30,11 @@ void rs_shm_tell_owning(struct rs_shm_pair *pair)
 		atomic_store_explicit(&pair->out->own_limit, limit, memory_order_relaxed);
 }
 
+/* The head is at the start of a lap. */
 static void begin(struct rs_shm_pair *pair, enum rs_shm_owning_step step, unsigned int laps)
 {
-	uint64_t head = pair->rings.writer.head;
-
 	pair->owning.step = step;
-	pair->owning.due = head - head % RS_RING_SIZE + laps * RS_RING_SIZE;
+	pair->owning.due = pair->rings.writer.head + laps * RS_RING_SIZE;
 	rs_shm_tell_owning(pair);
 }
 
