@@ -51,8 +51,9 @@ RS_TEST(path_shows_its_link_its_peer_and_its_bytes)
 	rs_send(a, source, RS_LARGE, 0, 0);
 	rs_expect_message(b, target, source, RS_LARGE);
 	rs_expect_done(a, source);
-	out = busiest_path(a, a->peer);
+	/* In this order, since a receipt may travel between the two. */
 	in = busiest_path(b, FI_ADDR_NOTAVAIL);
+	out = busiest_path(a, a->peer);
 
 	RS_REQUIRE(link);
 	assert_string_equal(out.link, link);
