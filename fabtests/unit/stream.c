@@ -1,4 +1,4 @@
-/* stream.c: tests of a TCP stream that is polled directly, and then left to epoll. */
+/* stream.c: tests of TCP streams: polled directly, left to epoll, and written at a call's end. */
 #include "unit.h"
 
 #include <unistd.h>
@@ -20,23 +20,31 @@ static void on_frame(struct rs_path *from, const void *bytes, size_t length)
 	from->pause = *(const char *)bytes == PAUSE;
 }
 
-static int set_up(void **state)
+static struct rs_path *open_path(int *other_end)
 {
 	static const struct rs_path_events events = { .frame = on_frame };
 	int fd = rs_socket_open(AF_UNIX, SOCK_STREAM), pair[2];
-	uint16_t port;
+	struct rs_path *made;
 
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
 	assert_int_equal(dup2(pair[0], fd), fd);
 	close(pair[0]);
-	far_end = pair[1];
+	*other_end = pair[1];
+	made = &rs_tcp_stream_make(rs_container_of(tcp, struct rs_tcp, link), fd)->path;
+	made->events = &events;
+	tcp->ops->admit(made);
+	return made;
+}
+
+static int set_up(void **state)
+{
+	uint16_t port;
+
 	assert_int_equal(rs_poller_open(&poller), 0);
 	rs_agenda_init(&agenda, RS_SECOND);
 	assert_int_equal(rs_tcp_open(&poller, &agenda, &(struct rs_link_attr){ 0 }, &tcp, &port),
 			 0);
-	path = &rs_tcp_stream_make(rs_container_of(tcp, struct rs_tcp, link), fd)->path;
-	path->events = &events;
-	tcp->ops->admit(path);
+	path = open_path(&far_end);
 	poller.spinning = true;
 	return 0;
 }
@@ -106,12 +114,35 @@ static void low_water_mark_is_raised_only_while_the_stream_is_polled(void **stat
 	assert_int_equal(low_mark(), 1);
 }
 
+static void frames_for_many_peers_in_one_call_share_a_block(void **state)
+{
+	struct rs_path *paths[30];
+	int ends[rs_count_of(paths)], blocks = 0;
+	uint32_t record[3];
+
+	for (uint32_t i = 0; i < rs_count_of(paths); i++) {
+		paths[i] = open_path(&ends[i]);
+		assert_true(tcp->ops->send(paths[i], &i, sizeof(i), RS_SEND_SOON));
+	}
+	for (size_t i = 0; i < rs_count_of(paths); i++)
+		blocks += !!rs_tcp_stream_of(paths[i])->out.block;
+	assert_int_equal(blocks, 1);
+	rs_agenda_run_tasks(&agenda);
+	for (size_t i = 0; i < rs_count_of(paths); i++) {
+		assert_int_equal(read(ends[i], record, sizeof(record)), 2 * sizeof(*record));
+		assert_int_equal(record[1], i);
+		tcp->ops->close(paths[i], false);
+		close(ends[i]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		fixture_test(what_follows_comes_at_the_next_poll_and_nobody_sleeps_on_it),
 		fixture_test(stream_that_is_not_polled_makes_no_pause),
 		fixture_test(low_water_mark_is_raised_only_while_the_stream_is_polled),
+		fixture_test(frames_for_many_peers_in_one_call_share_a_block),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

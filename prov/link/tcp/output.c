@@ -140,6 +140,15 @@ void rs_tcp_uncork(struct rs_tcp_stream *stream)
 	stream->corked = false;
 }
 
+void rs_tcp_flush_urgent(struct rs_tcp *tcp)
+{
+	rs_list_for_each_safe(stream, &tcp->urgent, struct rs_tcp_stream, urgent_node) {
+		rs_list_remove(&stream->urgent_node);
+		if (!stream->blocked)
+			rs_tcp_flush(stream);
+	}
+}
+
 static bool make_room(struct rs_tcp_stream *stream, size_t length)
 {
 	struct rs_spool *out = &stream->out;
@@ -153,6 +162,8 @@ static bool make_room(struct rs_tcp_stream *stream, size_t length)
 		}
 		rs_spool_tidy(out, &stream->tcp->blocks);
 	}
+	if (rs_spool_would_allocate(out, &stream->tcp->blocks))
+		rs_tcp_flush_urgent(stream->tcp);
 	if (!out->block && !stream->error) {
 		out->block = rs_pool_get(&stream->tcp->blocks);
 		if (!out->block)

@@ -224,20 +224,9 @@ static void on_ready(struct rs_watch *watch, uint32_t events)
 		make_hot_if_there_is_a_place(stream);
 }
 
-static void flush_if_free(struct rs_tcp_stream *stream)
-{
-	if (!stream->blocked)
-		rs_tcp_flush(stream);
-}
-
 static void flush_urgent(struct rs_task *task)
 {
-	struct rs_tcp *tcp = rs_container_of(task, struct rs_tcp, flush);
-
-	rs_list_for_each_safe(stream, &tcp->urgent, struct rs_tcp_stream, urgent_node) {
-		rs_list_remove(&stream->urgent_node);
-		flush_if_free(stream);
-	}
+	rs_tcp_flush_urgent(rs_container_of(task, struct rs_tcp, flush));
 }
 
 static bool end_bursts(struct rs_tcp *tcp)
@@ -252,7 +241,8 @@ static bool end_bursts(struct rs_tcp *tcp)
 	while ((stream = rs_list_first(&recent, struct rs_tcp_stream, recent_node))) {
 		rs_list_remove(&stream->recent_node);
 		stream->streak = stream->piece_bytes = 0;
-		flush_if_free(stream);
+		if (!stream->blocked)
+			rs_tcp_flush(stream);
 		rs_tcp_uncork(stream);
 		active |= tell_of_room(stream);
 	}

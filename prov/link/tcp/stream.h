@@ -132,6 +132,7 @@ bool rs_tcp_send_parts(struct rs_path *path, const void *head, size_t head_lengt
 bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		       const struct rs_buffer *buffer);
 void rs_tcp_flush(struct rs_tcp_stream *stream);
+void rs_tcp_flush_urgent(struct rs_tcp *tcp);
 void rs_tcp_uncork(struct rs_tcp_stream *stream);
 void rs_tcp_spill(struct rs_tcp_stream *stream);
 void rs_tcp_drop_output(struct rs_tcp_stream *stream);

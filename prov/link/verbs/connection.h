@@ -315,6 +315,7 @@ bool rs_verbs_make_room(struct rs_verbs_connection *connection, size_t length);
 void rs_verbs_queue(struct rs_verbs_connection *connection, enum rs_verbs_record kind,
 		    const void *record, size_t length);
 void rs_verbs_flush(struct rs_verbs_connection *connection);
+void rs_verbs_flush_urgent(struct rs_verbs_shared *shared);
 
 /* pin.c */
 enum rs_verbs_use {

@@ -33,11 +33,12 @@ void rs_verbs_invite(struct rs_path *path, uint64_t id, const struct rs_buffer *
 		if (++record.index == RS_VERBS_GRANT_LIMIT)
 			return;
 	}
+	if (!rs_verbs_make_room(connection, sizeof(record)))
+		return;
 	/* The pull that follows flushes too, but it may go by another path. */
 	rs_verbs_flush_soon(connection);
-	if (!rs_verbs_make_room(connection, sizeof(record)) || !rs_verbs_room(connection) ||
-	    !rs_verbs_expose(connection, buffer, stretches[0], RS_VERBS_PEER_WRITES,
-			     &grant->exposure))
+	if (!rs_verbs_room(connection) || !rs_verbs_expose(connection, buffer, stretches[0],
+							   RS_VERBS_PEER_WRITES, &grant->exposure))
 		return;
 	grant->sink = id;
 	grant->length = length;

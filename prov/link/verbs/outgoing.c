@@ -157,6 +157,17 @@ void rs_verbs_flush(struct rs_verbs_connection *connection)
 	flush_with(connection, (struct tail){ "", 0 });
 }
 
+void rs_verbs_flush_urgent(struct rs_verbs_shared *shared)
+{
+	struct rs_verbs_connection *connection;
+
+	while ((connection =
+			rs_list_first(&shared->urgent, struct rs_verbs_connection, urgent_node))) {
+		rs_list_remove(&connection->urgent_node);
+		rs_verbs_flush(connection);
+	}
+}
+
 bool rs_verbs_make_room(struct rs_verbs_connection *connection, size_t length)
 {
 	struct rs_spool *out = &connection->out;
@@ -168,6 +179,8 @@ bool rs_verbs_make_room(struct rs_verbs_connection *connection, size_t length)
 			return false;
 		rs_spool_tidy(out, &connection->shared->blocks);
 	}
+	if (rs_spool_would_allocate(out, &connection->shared->blocks))
+		rs_verbs_flush_urgent(connection->shared);
 	if (!out->block && !(out->block = rs_pool_get(&connection->shared->blocks)))
 		rs_verbs_fail(connection, ENOMEM);
 	return !connection->error;

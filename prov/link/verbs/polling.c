@@ -94,14 +94,7 @@ static uint64_t arm(struct rs_probe *probe)
 
 static void flush_urgent(struct rs_task *task)
 {
-	struct rs_verbs_shared *shared = rs_container_of(task, struct rs_verbs_shared, flush);
-	struct rs_verbs_connection *connection;
-
-	while ((connection =
-			rs_list_first(&shared->urgent, struct rs_verbs_connection, urgent_node))) {
-		rs_list_remove(&connection->urgent_node);
-		rs_verbs_flush(connection);
-	}
+	rs_verbs_flush_urgent(rs_container_of(task, struct rs_verbs_shared, flush));
 }
 
 static void sweep(struct rs_task *task)
