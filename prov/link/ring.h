@@ -220,11 +220,14 @@ RS_INLINE bool rs_rings_should_own(const struct rs_rings *rings, size_t length)
 /* Does so, before progress is shown. In a dialogue the first two lines are contested anyway. */
 RS_INLINE void rs_rings_own(const struct rs_rings *rings, const char *bytes, size_t length)
 {
+	/* A load of a byte that was stored waits for its line to be won, and the word is read. */
+	const char *line = bytes - (uintptr_t)bytes % RS_CACHE_LINE;
+
 	if (rs_likely(!rs_rings_should_own(rings, length)))
 		return;
-	for (size_t at = rings->in_dialogue ? 2 * RS_CACHE_LINE : 0; at < length;
-	     at += RS_CACHE_LINE)
-		rs_own_line(bytes + at);
+	for (line += rings->in_dialogue ? 2 * RS_CACHE_LINE : 0; line < bytes + length;
+	     line += RS_CACHE_LINE)
+		rs_own_line(line);
 }
 
 /* The writer reads this only when it runs short of room, so the line mostly stays here. */

@@ -107,7 +107,6 @@ RS_INLINE bool rs_plain_take_record(struct rs_peer *peer, struct rs_rings *rings
 
 	if (rs_unlikely(!frame))
 		return false;
-	rs_rings_own(rings, frame, word);
 	if (rs_likely(length <= RS_INJECT_SIZE)) {
 		if (rs_unlikely(
 			    !rs_plain_take(peer, peer->endpoint->receivers, frame, length, entry)))
@@ -117,6 +116,7 @@ RS_INLINE bool rs_plain_take_record(struct rs_peer *peer, struct rs_rings *rings
 	}
 	if (entry == &spare)
 		memcpy(to, &spare, entry_size);
+	rs_rings_own(rings, frame, word);
 	rs_ring_step(&rings->reader, word);
 	return true;
 }
