@@ -108,6 +108,9 @@ int rs_receive_post(struct rs_handle *handle, struct rs_receive_request *request
 	if (error)
 		return error;
 	rs_engine_enter(handle->engine);
+	/* Or a message that has come would be found only by a second peek. */
+	if ((flags & FI_PEEK) && !rs_receiver_holds_match(context->receiver, request))
+		rs_engine_progress(handle->engine);
 	if (rs_unlikely(flags & FI_TRIGGER))
 		error = rs_pending_trigger(
 			&(struct rs_action){ RS_ACTION_RECEIVE, context, .receive = *request });
