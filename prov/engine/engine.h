@@ -69,8 +69,7 @@ RS_INLINE void rs_engine_leave(struct rs_engine *engine)
 /* Under the lock: the caller has posted an operation on @length bytes. */
 RS_INLINE void rs_engine_note_post(struct rs_engine *engine, size_t length)
 {
-	/* With no core to spare, the keeper would overlap nothing. */
-	if (rs_unlikely(length >= RS_LONG_TRANSFER) && !rs_site_shares_core(&engine->site))
+	if (rs_unlikely(length >= RS_LONG_TRANSFER))
 		rs_absence_note_post(&engine->absence);
 }
 

@@ -127,13 +127,15 @@ static bool is_in_one_call(struct rs_engine *engine, unsigned int *periods)
 }
 
 /* Returns whether it was called before the period was over. */
-static bool wait_a_period(struct rs_keeper *keeper)
+static bool wait_a_period(struct rs_engine *engine)
 {
+	struct rs_keeper *keeper = &engine->keeper;
 	uint64_t now = rs_clock_now(), until = now + keeper->period, count;
 
 	for (; now < until && !atomic_load(&keeper->summoned); now = rs_clock_now()) {
 		if (doze(keeper, keeper->alarm, until - now) &&
-		    read(keeper->alarm, &count, sizeof(count)) > 0)
+		    read(keeper->alarm, &count, sizeof(count)) > 0 &&
+		    rs_absence_confirm(&engine->absence, &engine->lock))
 			return true;
 	}
 	return atomic_load(&keeper->summoned);
@@ -199,7 +201,7 @@ static void *keep(void *argument)
 	set_pace(engine, true, true);
 	while (!atomic_load(&keeper->stopping)) {
 		unsigned int polls = polls_of(engine);
-		bool called = wait_a_period(keeper);
+		bool called = wait_a_period(engine);
 
 		if (polls != polls_of(engine))
 			busy_periods = 0;

@@ -15,7 +15,7 @@ struct rs_keeper {
 	atomic_bool stopping;
 	uint64_t serving_since; /* under the lock */
 	int bell;		/* an eventfd that wakes it */
-	int alarm;		/* a timerfd that summons it */
+	int alarm;		/* a timerfd: see absence.h */
 	uint64_t period; /* its own: the caller is away once so long has passed with no poll */
 	pthread_t thread;
 };
@@ -31,7 +31,7 @@ void rs_keeper_relieve(struct rs_keeper *keeper);
 /* The keeper runs the engine now. */
 void rs_keeper_summon(struct rs_keeper *keeper);
 
-/* Under the lock: the same after @delay, which is less than a second. 0 takes that back. */
+/* It considers that after @delay, which is less than a second. 0 takes that back. */
 void rs_keeper_set_alarm(struct rs_keeper *keeper, uint64_t delay);
 
 #endif

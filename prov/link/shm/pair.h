@@ -112,6 +112,7 @@ struct rs_shm_pair {
 	struct rs_shm_bell *peer_bell;	/* NULL until the peer has sent it */
 	struct rs_shm_setup peer;
 	size_t piece_bytes;    /* sent since the last room event */
+	uint64_t look_at;      /* 0; or when to look again how far the reader of a full ring is */
 	struct rs_list node;   /* in its group, or among the closed */
 	struct rs_watch watch; /* its descriptor is -1 once the pair is detached */
 	struct rs_list detached_node;
@@ -220,7 +221,8 @@ size_t rs_shm_tally_unread(struct rs_path *path, bool (*test)(const void *frame)
 void rs_shm_send_end(struct rs_shm_pair *pair);
 void rs_shm_ring_bell(struct rs_shm_pair *pair);
 void rs_shm_wake(struct rs_path *path);
-/* Of a pair that is blocked. */
+/* Of a pair that is blocked. It had best not be asked the second while the first is true. */
+bool rs_shm_leaves_reader_alone(const struct rs_shm_pair *pair);
 bool rs_shm_has_room_again(const struct rs_shm_pair *pair);
 
 /* reading.c */

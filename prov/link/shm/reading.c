@@ -122,7 +122,8 @@ static RS_NOINLINE bool tend(struct rs_shm_pair *pair, bool active)
 {
 	struct rs_shm *shm = pair->shm;
 
-	if (!pair->closed && pair->blocked && rs_shm_has_room_again(pair)) {
+	if (!pair->closed && pair->blocked && !rs_shm_leaves_reader_alone(pair) &&
+	    rs_shm_has_room_again(pair)) {
 		pair->blocked = false;
 		pair->piece_bytes = 0;
 		pair->path.events->room(&pair->path);

@@ -1,9 +1,14 @@
 /* writing.c: putting frames and pieces in a ring, and ringing for a reader that does not poll. */
+#include "base/clock.h"
 #include "link/shm/pair.h"
 
 /* Each piece costs its reader a wait, and past the cache its writer a fence. */
 #define TRAIL_PIECES 4
 #define SMALLEST_TRAIL_PIECE 8192
+/* A record is small if its ring holds so many. */
+#define SMALL_SHARE 128
+/* In bytes a nanosecond: no reader of small records empties a ring so fast. */
+#define FASTEST_READING 64
 
 static uint64_t peer_consumed(const struct rs_shm_pair *pair)
 {
@@ -36,12 +41,31 @@ RS_INLINE void notify(struct rs_shm_pair *pair)
 		rs_shm_ring_bell(pair);
 }
 
+bool rs_shm_leaves_reader_alone(const struct rs_shm_pair *pair)
+{
+	return pair->look_at && rs_clock_now() < pair->look_at;
+}
+
+static bool is_nearly_full(const struct rs_ring_writer *writer)
+{
+	return writer->free_until == writer->consumed + RS_RING_SIZE &&
+	       writer->head + writer->limit / 8 > writer->free_until;
+}
+
+/* Each look takes a line from the reader, who would have to win it back for every record. */
 static void *make_room(struct rs_shm_pair *pair, size_t length)
 {
-	rs_ring_make_room(&pair->rings.writer, length, peer_consumed(pair));
-	if (rs_unlikely(pair->rings.writer.head >= pair->owning.due))
+	struct rs_ring_writer *writer = &pair->rings.writer;
+
+	if (rs_shm_leaves_reader_alone(pair))
+		return NULL;
+	rs_ring_make_room(writer, length, peer_consumed(pair));
+	pair->look_at = is_nearly_full(writer) && length <= writer->limit / SMALL_SHARE
+				? rs_clock_now() + writer->limit / FASTEST_READING
+				: 0;
+	if (rs_unlikely(writer->head >= pair->owning.due))
 		rs_shm_review_owning(pair);
-	return rs_ring_try_reserve(&pair->rings.writer, length);
+	return rs_ring_try_reserve(writer, length);
 }
 
 static RS_NOINLINE void *reserve_slowly(struct rs_shm_pair *pair, size_t length)
