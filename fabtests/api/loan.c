@@ -9,16 +9,16 @@
 #define LENT (4 * RS_MIB + 5)
 
 /* A link that lends keeps the two ends of a pipe. */
-static size_t pipe_ends_after_large_messages(void)
+static size_t pipe_ends_after_large_messages(size_t count)
 {
 	RS_PAIR(a, b);
-	uint8_t *sent = rs_bytes_random(LENT + 64), *received = rs_bytes_blank(LENT + 64);
+	uint8_t *sent = rs_bytes_random(LENT), *received = rs_bytes_blank(LENT + 16 * count);
 	size_t before;
 
 	rs_exchange(a, b, RS_SMALL);
 	before = rs_process_count_pipes();
 	/* Some of these lie so that the receiver takes them through a block of its own. */
-	for (size_t shift = 0; shift <= 48; shift += 16) {
+	for (size_t shift = 0; shift < 16 * count; shift += 16) {
 		rs_receive(b, received + shift, LENT, 1);
 		rs_send(a, sent, LENT, 1, 0);
 		rs_expect_message(b, received + shift, sent, LENT);
@@ -29,19 +29,26 @@ static size_t pipe_ends_after_large_messages(void)
 
 RS_TEST_ON(RS_TCP, large_messages_are_lent)
 {
-	assert_int_equal(pipe_ends_after_large_messages(), 2);
+	assert_int_equal(pipe_ends_after_large_messages(4), 2);
 }
 
 RS_TEST_ON(RS_TCP, setting_has_them_copied)
 {
 	setenv("FI_RIPSTOP_TCP_LEND", "off", 1);
-	assert_int_equal(pipe_ends_after_large_messages(), 0);
+	assert_int_equal(pipe_ends_after_large_messages(12), 0);
+}
+
+RS_TEST_ON(RS_TCP, by_default_lending_is_tried_after_copying)
+{
+	unsetenv("FI_RIPSTOP_TCP_LEND");
+	assert_int_equal(pipe_ends_after_large_messages(4), 0);
+	assert_int_equal(pipe_ends_after_large_messages(12), 2);
 }
 
 static void expect_copies_without(int call)
 {
 	RS_OK(rs_sandbox_add(&(struct rs_sandbox_rule){ .call = call }, SECCOMP_RET_ERRNO | EPERM));
-	assert_int_equal(pipe_ends_after_large_messages(), 0);
+	assert_int_equal(pipe_ends_after_large_messages(4), 0);
 }
 
 RS_TEST_ON(RS_TCP, they_are_copied_where_vmsplice_is_denied)
@@ -56,7 +63,6 @@ RS_TEST_ON(RS_TCP, they_are_copied_where_splice_is_denied)
 
 RS_TEST_ON(RS_TCP, lent_messages_arrive_across_resets_and_raise_no_signal)
 {
-	setenv("FI_RIPSTOP_TCP_LEND", "on", 1);
 	RS_PAIR(a, b);
 	uint8_t *sent = rs_bytes_blank(LENT), *received = rs_bytes_blank(LENT);
 

@@ -170,6 +170,8 @@ void node_open(struct node *node, uint8_t host, const struct rs_hub_attr *hub)
 	fuzz_check(!rs_endpoint_init(&node->endpoint, &node->site, &attr) &&
 			   !rs_completions_init(&node->completions, 4),
 		   "an endpoint cannot be made");
+	/* No input is long enough to get beyond the first trial. */
+	node->endpoint.hub.lending.choice.direct_first = true;
 	node->sender = (struct rs_sender){ .endpoint = &node->endpoint,
 					   .completions = &node->completions };
 	node->endpoint.receivers->completions = &node->completions;

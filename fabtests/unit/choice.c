@@ -25,7 +25,7 @@ static int run(int count, uint64_t length, uint64_t direct_time, uint64_t pieces
 
 static void faster_method_wins_for_each_size_despite_outliers(void **state)
 {
-	rs_choice_init(&choice, RS_DIRECT_IF_FASTER);
+	rs_choice_init(&choice, RS_DIRECT_IF_FASTER, true);
 	assert_in_range(run(10000, LENGTH, 1000, 2000), 9900, 10000 - RS_CHOICE_SAMPLES);
 	assert_in_range(run(10000, LENGTH / 8, 2000, 1000), RS_CHOICE_SAMPLES, 100);
 	assert_true(rs_choice_direct(&choice, LENGTH));
@@ -33,7 +33,7 @@ static void faster_method_wins_for_each_size_despite_outliers(void **state)
 
 static void winner_that_turns_slow_is_replaced(void **state)
 {
-	rs_choice_init(&choice, RS_DIRECT_IF_FASTER);
+	rs_choice_init(&choice, RS_DIRECT_IF_FASTER, true);
 	run(10000, LENGTH, 1000, 2000);
 	run(5000, LENGTH, 3000, 2000);
 	assert_in_range(run(5000, LENGTH, 3000, 2000), 0, 100);
@@ -41,9 +41,9 @@ static void winner_that_turns_slow_is_replaced(void **state)
 
 static void setting_overrides_the_measurements(void **state)
 {
-	rs_choice_init(&choice, RS_DIRECT_NEVER);
+	rs_choice_init(&choice, RS_DIRECT_NEVER, true);
 	assert_int_equal(run(100, 1, 1000, 2000), 0);
-	rs_choice_init(&choice, RS_DIRECT_ALWAYS);
+	rs_choice_init(&choice, RS_DIRECT_ALWAYS, true);
 	assert_int_equal(run(100, UINT64_C(1) << 48, 2000, 1000), 100);
 }
 
@@ -52,7 +52,7 @@ static void only_a_settled_win_of_pieces_spares_transfers(void **state)
 {
 	unsigned int spared = 0;
 
-	rs_choice_init(&choice, RS_DIRECT_IF_FASTER);
+	rs_choice_init(&choice, RS_DIRECT_IF_FASTER, true);
 	assert_int_equal(rs_choice_spare_pieces(&choice, LENGTH, 100), 0);
 	run(2 * RS_CHOICE_SAMPLES + 10, LENGTH, 1000, 2000);
 	assert_int_equal(rs_choice_spare_pieces(&choice, LENGTH, 100), 0);

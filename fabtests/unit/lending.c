@@ -1,14 +1,15 @@
-/* lending.c: tests of timing pieces that are lent against those that are copied. */
+/* lending.c: tests of timing sources that are lent against those that are copied. */
 #include "unit.h"
 
 #include "channel/transfer.h"
 
-#define PIECE (128 << 10)
+#define LARGE (2 << 20)
+#define MEDIUM (128 << 10)
 #define WINDOW 64
 
-/* In nanoseconds: for a piece of each kind, and for the receipt of one that was lent. */
+/* In nanoseconds, for a source that is copied and one that is lent. */
 struct costs {
-	uint64_t copied, lent, receipt;
+	uint64_t sending[2], receiving[2];
 };
 
 static uint64_t now = RS_SECOND;
@@ -18,53 +19,101 @@ static uint64_t read_clock(struct rs_site *site)
 	return now;
 }
 
-/* Returns the percentage of pieces that were lent, in windows with long pauses between them. */
-static int share_lent(struct costs costs)
+static struct rs_site site = { .clock = read_clock };
+static struct rs_hub hub = { .site = &site };
+static struct rs_channel channel = { .hub = &hub };
+static struct rs_link link = { .loan_size = 1 << 20 };
+static const struct rs_link_ops ops = { .eager_size = 65536 };
+static const struct rs_path path = { .ops = &ops, .link = &link };
+
+static bool start(struct rs_transfer *source, uint64_t length)
 {
-	static struct rs_site site = { .clock = read_clock };
-	static struct rs_channel channel;
-	static struct rs_hub hub;
-	struct rs_transfer source = { .channel = &channel, .length = PIECE };
-	int lent = 0, unreceipted = 0;
+	*source = (struct rs_transfer){
+		.buffer.lendable = true, .channel = &channel, .length = length, .wanted = length
+	};
+	return rs_lending_lends(source, &path);
+}
 
-	hub = (struct rs_hub){ .site = &site };
-	channel.hub = &hub;
-	rs_choice_init(&hub.lending.choice, RS_DIRECT_IF_FASTER);
-	for (int window = 0; window < 100; window++, now += RS_SECOND) {
-		for (uint64_t left = WINDOW; left; left--) {
-			struct rs_piece piece = { .length = PIECE };
+/*
+ * Returns the percentage of sources that were lent, in bursts with long pauses between them. A
+ * burst's answers come together, and the last first.
+ */
+static unsigned int share_lent(unsigned int burst, uint64_t length, struct costs costs)
+{
+	struct rs_transfer sources[WINDOW];
+	unsigned int count = 0;
 
-			channel.outflow_bytes = left * PIECE;
-			piece.lent = rs_lending_decide(&source);
-			now += piece.lent ? costs.lent : costs.copied;
-			rs_lending_note_sent(&source, &piece);
-			lent += piece.lent;
-			unreceipted += piece.lent;
-			if (left % 4 == 0) {
-				now += unreceipted * costs.receipt;
-				unreceipted = 0;
-			}
+	rs_lending_init(&hub.lending, RS_DIRECT_IF_FASTER);
+	channel.sources = burst;
+	for (int i = 0; i < 1000; i++, now += RS_SECOND) {
+		uint64_t rest = 0;
+
+		for (unsigned int j = 0; j < burst; j++) {
+			bool lent = start(&sources[j], length);
+
+			now += costs.sending[lent];
+			rest += costs.receiving[lent];
+			count += lent;
 		}
+		now += rest;
+		for (unsigned int j = burst; j--;)
+			rs_lending_stop(&sources[j], true);
 	}
-	return lent / WINDOW;
+	assert_int_equal(hub.lending.active, 0);
+	return count / burst / 10;
 }
 
 static void cheaper_way_takes_nearly_all(void **state)
 {
-	assert_in_range(share_lent((struct costs){ .copied = 20000, .lent = 15000 }), 95, 99);
-	assert_in_range(share_lent((struct costs){ .copied = 15000, .lent = 20000 }), 1, 5);
+	for (unsigned int burst = 1; burst <= 4; burst++) {
+		assert_in_range(
+			share_lent(burst, LARGE, (struct costs){ .sending = { 20000, 15000 } }), 95,
+			99);
+		assert_in_range(
+			share_lent(burst, LARGE, (struct costs){ .sending = { 15000, 20000 } }), 1,
+			5);
+	}
 }
 
-static void receipts_that_come_in_batches_count_against_lending(void **state)
+static void what_is_left_to_the_receiver_counts(void **state)
 {
-	assert_in_range(share_lent((struct costs){ 20000, 15000, .receipt = 10000 }), 1, 5);
+	const struct costs costs = { { 20000, 5000 }, { 0, 20000 } };
+
+	assert_in_range(share_lent(1, LARGE, costs), 1, 5);
+	assert_in_range(share_lent(WINDOW, MEDIUM, costs), 1, 5);
+}
+
+static void first_sources_are_copied_and_a_lone_medium_one_always_is(void **state)
+{
+	struct rs_transfer source;
+
+	assert_int_equal(share_lent(1, MEDIUM, (struct costs){ .sending = { 20000, 1000 } }), 0);
+	assert_false(start(&source, LARGE));
+}
+
+static void source_that_fails_or_sends_nothing_is_no_sample(void **state)
+{
+	struct rs_transfer source;
+
+	rs_lending_init(&hub.lending, RS_DIRECT_IF_FASTER);
+	for (int i = 0; i < 100; i++, now += RS_SECOND) {
+		assert_false(start(&source, LARGE));
+		if (i % 2)
+			rs_lending_stop(&source, false);
+		else
+			source.wanted = 0;
+		rs_lending_stop(&source, true);
+	}
+	assert_int_equal(hub.lending.active, 0);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(cheaper_way_takes_nearly_all),
-		cmocka_unit_test(receipts_that_come_in_batches_count_against_lending),
+		cmocka_unit_test(what_is_left_to_the_receiver_counts),
+		cmocka_unit_test(first_sources_are_copied_and_a_lone_medium_one_always_is),
+		cmocka_unit_test(source_that_fails_or_sends_nothing_is_no_sample),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

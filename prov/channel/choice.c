@@ -12,9 +12,9 @@ static unsigned int class_of(uint64_t length)
 	return rs_min(bits - SMALLEST_CLASS_BITS, RS_CHOICE_CLASSES - 1);
 }
 
-void rs_choice_init(struct rs_choice *choice, enum rs_directness setting)
+void rs_choice_init(struct rs_choice *choice, enum rs_directness setting, bool direct_first)
 {
-	*choice = (struct rs_choice){ .setting = setting };
+	*choice = (struct rs_choice){ .setting = setting, .direct_first = direct_first };
 }
 
 bool rs_choice_direct(const struct rs_choice *choice, uint64_t length)
@@ -25,7 +25,7 @@ bool rs_choice_direct(const struct rs_choice *choice, uint64_t length)
 		return choice->setting == RS_DIRECT_ALWAYS;
 	if (class->phase == RS_USING_WINNER)
 		return class->direct_won;
-	return class->phase == RS_TRYING_DIRECT;
+	return (class->phase == RS_TRYING_FIRST) == choice->direct_first;
 }
 
 unsigned int rs_choice_spare_pieces(const struct rs_choice *choice, uint64_t length,
@@ -45,7 +45,7 @@ void rs_choice_count(struct rs_choice *choice, uint64_t length)
 	struct rs_choice_class *class = &choice->classes[class_of(length)];
 
 	if (class->phase == RS_USING_WINNER && ++class->count >= class->stretch) {
-		class->phase = RS_TRYING_DIRECT;
+		class->phase = RS_TRYING_FIRST;
 		class->count = 0;
 	}
 }
@@ -84,10 +84,10 @@ void rs_choice_record(struct rs_choice *choice, uint64_t length, bool direct, ui
 		return;
 	class->count = 0;
 	median = class->costs[RS_CHOICE_SAMPLES / 2];
-	if (direct) {
-		class->direct_cost = median;
-		class->phase = RS_TRYING_PIECES;
+	if (class->phase == RS_TRYING_FIRST) {
+		class->first_cost = median;
+		class->phase = RS_TRYING_SECOND;
 	} else {
-		crown(class, class->direct_cost < median);
+		crown(class, (class->first_cost < median) == choice->direct_first);
 	}
 }

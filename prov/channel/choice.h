@@ -10,23 +10,24 @@
 /* Each method in turn is timed on real transfers; the winner is then used for a long stretch. */
 struct rs_choice_class {
 	enum {
-		RS_TRYING_DIRECT,
-		RS_TRYING_PIECES,
+		RS_TRYING_FIRST,
+		RS_TRYING_SECOND,
 		RS_USING_WINNER
 	} phase;
 	bool direct_won;
 	unsigned int count;   /* transfers in this phase */
 	unsigned int stretch; /* how many the winner gets */
-	uint64_t direct_cost;
+	uint64_t first_cost;
 	uint64_t costs[RS_CHOICE_SAMPLES];
 };
 
 struct rs_choice {
 	enum rs_directness setting;
+	bool direct_first;				   /* in each trial */
 	struct rs_choice_class classes[RS_CHOICE_CLASSES]; /* by power of two */
 };
 
-void rs_choice_init(struct rs_choice *choice, enum rs_directness setting);
+void rs_choice_init(struct rs_choice *choice, enum rs_directness setting, bool direct_first);
 bool rs_choice_direct(const struct rs_choice *choice, uint64_t length);
 
 /* @part bytes of a transfer of @length took so long. */

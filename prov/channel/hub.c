@@ -36,8 +36,8 @@ void rs_hub_init(struct rs_hub *hub, struct rs_site *site, const struct rs_hub_a
 	rs_name_identity(&name, &hub->identity);
 	rs_budget_init(&hub->budgets[RS_BUDGET_HEADERS], site->settings.unexpected_headers);
 	rs_budget_init(&hub->budgets[RS_BUDGET_DATA], site->settings.unexpected_data);
-	rs_choice_init(&hub->choice, site->settings.shm_copy);
-	rs_choice_init(&hub->lending.choice, site->settings.tcp_lend);
+	rs_choice_init(&hub->choice, site->settings.shm_copy, true);
+	rs_lending_init(&hub->lending, site->settings.tcp_lend);
 	rs_table_init(&hub->transfers);
 	rs_table_init(&hub->by_id);
 	rs_table_init(&hub->by_identity);

@@ -1,33 +1,35 @@
-/* lending.h: whether a piece is lent to its link or copied, by timing both ways. */
+/* lending.h: whether a source's pieces are lent to its link or copied, by timing both ways. */
 #ifndef RS_CHANNEL_LENDING_H
 #define RS_CHANNEL_LENDING_H
 
 #include "channel/choice.h"
 
 struct rs_path;
-struct rs_piece;
 struct rs_transfer;
+
+enum rs_lending_way {
+	RS_LENDING_UNDECIDED,
+	RS_LENDING_COPIED,
+	RS_LENDING_LENT,
+};
 
 /* One for a hub. */
 struct rs_lending {
 	struct rs_choice choice;
-	uint64_t since; /* when the last piece went, if another waited behind it; or 0 */
+	unsigned int active; /* sources that are decided */
+	uint64_t since;	     /* the first of them was, or the last answer came */
 	struct rs_lending_sample {
 		uint64_t bytes, time;
-	} samples[2]; /* so far: of pieces that were copied, and lent */
+		unsigned int count;
+	} samples[2]; /* so far: of sources that were copied, and lent */
 };
 
-/* Whether it is large enough, and may be read late. */
-bool rs_lending_suits(const struct rs_transfer *source, const struct rs_path *path);
+void rs_lending_init(struct rs_lending *lending, enum rs_directness setting);
 
-/* For a piece of a source that suits: whether to lend it. Once the link has taken it, say so. */
-bool rs_lending_decide(const struct rs_transfer *source);
-void rs_lending_note_sent(const struct rs_transfer *source, const struct rs_piece *piece);
+/* Whether to lend to @path. A source's way is decided when this is first asked and it could be. */
+bool rs_lending_lends(struct rs_transfer *source, const struct rs_path *path);
 
-/* Any other piece has gone, so the time since the last says nothing. */
-static inline void rs_lending_note_other(struct rs_lending *lending)
-{
-	lending->since = 0;
-}
+/* Makes it undecided again. Its time counts if it was @answered. */
+void rs_lending_stop(struct rs_transfer *source, bool answered);
 
 #endif

@@ -151,18 +151,11 @@ static struct rs_lane *choose(struct rs_transfer *source, uint64_t *size)
 static bool send_piece(struct rs_transfer *source, struct rs_path *path, struct rs_piece *piece)
 {
 	bool fresh = piece->offset == source->moved && source->pulled;
-	bool lendable = fresh && piece->length > 1 && rs_lending_suits(source, path);
 
-	piece->lent = lendable && rs_lending_decide(source);
+	piece->lent = fresh && piece->length > 1 && rs_lending_lends(source, path);
 	if (fresh && (piece->lent || source->loans))
 		piece->length -= piece->offset + piece->length == source->wanted;
-	if (!path->ops->send_piece(path, piece, &source->buffer))
-		return false;
-	if (lendable)
-		rs_lending_note_sent(source, piece);
-	else if (piece->length > 1)
-		rs_lending_note_other(&source->channel->hub->lending);
-	return true;
+	return path->ops->send_piece(path, piece, &source->buffer);
 }
 
 /* Returns how many of @length bytes at @offset went, or 0 if none can go now. */

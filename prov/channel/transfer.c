@@ -30,6 +30,7 @@ static void start(struct rs_transfer *transfer, struct rs_channel *channel,
 	transfer->wanted = 0;
 	transfer->moved = 0;
 	transfer->loans = 0;
+	transfer->lending = RS_LENDING_UNDECIDED;
 	transfer->pulled = false;
 	transfer->awaited = false;
 	transfer->deciding = false;
@@ -63,7 +64,7 @@ void rs_transfer_ask(struct rs_transfer *transfer, struct rs_channel *channel)
 }
 
 /* Behind another source the path is busy anyway, and with several paths a push would upset them. */
-static uint32_t push_size(const struct rs_transfer *source)
+static uint32_t push_size(struct rs_transfer *source)
 {
 	const struct rs_channel *channel = source->channel;
 	const struct rs_path *path = rs_stripe_only_carrier(channel);
@@ -71,7 +72,7 @@ static uint32_t push_size(const struct rs_transfer *source)
 	if (!path || channel->sources || channel->push_ban)
 		return 0;
 	/* What is pushed is copied. */
-	return path->ops->push_size / (rs_lending_suits(source, path) ? 8 : 1);
+	return path->ops->push_size / (rs_lending_lends(source, path) ? 8 : 1);
 }
 
 void rs_transfer_offer(struct rs_transfer *transfer, struct rs_channel *channel,
@@ -250,6 +251,7 @@ static void stop(struct rs_transfer *transfer, bool revoke)
 	if (transfer->role == RS_TRANSFER_SOURCE) {
 		want(transfer, transfer->remote, 0);
 		channel->sources--;
+		rs_lending_stop(transfer, false);
 		if (transfer->loans)
 			rs_stripe_recall(transfer);
 	}
@@ -308,6 +310,8 @@ void rs_transfer_on_answer(struct rs_channel *channel, struct rs_reader *reader)
 		if (reader->left)
 			rs_buffer_write(&transfer->buffer, 0, reader->next, reader->left);
 	}
+	if (transfer->role == RS_TRANSFER_SOURCE)
+		rs_lending_stop(transfer, !answer.head.detail);
 	/* A program that waits for its send has yet to post the receive for a reply behind this. */
 	if (transfer->role == RS_TRANSFER_SOURCE && channel->sources == 1)
 		rs_channel_pause(channel);
@@ -332,10 +336,13 @@ void rs_transfer_on_pull(struct rs_channel *channel, struct rs_reader *reader)
 		rs_channel_violation(channel, "a pull that does not fit its offer");
 		return;
 	}
-	if (!(frame.head.flags & RS_WIRE_AWAITED))
+	if (!(frame.head.flags & RS_WIRE_AWAITED)) {
 		channel->push_ban = PUSH_BAN;
-	else if (channel->push_ban)
+		/* Its time so far was spent waiting for a receive. */
+		rs_lending_stop(source, false);
+	} else if (channel->push_ban) {
 		channel->push_ban--;
+	}
 	if (rs_is_trail_size(frame.length))
 		channel->trails[rs_trail_class(frame.length)] =
 			rs_min(frame.head.detail, UINT8_MAX);

@@ -42,6 +42,7 @@ struct rs_transfer {
 	bool deciding;	/* it counts among the channel's */
 	bool direct;
 	uint8_t company;     /* how many were deciding once it had started, with itself */
+	uint8_t lending;     /* of a source: an enum rs_lending_way */
 	uint64_t started_at; /* 0 if it is not timed */
 };
 

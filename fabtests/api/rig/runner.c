@@ -236,6 +236,8 @@ static _Noreturn void become_test(struct test *test, int out, int err)
 		setenv("FI_RIPSTOP_LINKS", test->variant->links, 1);
 	else
 		unsetenv("FI_RIPSTOP_LINKS");
+	/* Left to itself, a test would be over before it first lent a buffer. */
+	setenv("FI_RIPSTOP_TCP_LEND", "on", 1);
 	if (test->variant->shm_copy)
 		setenv("FI_RIPSTOP_SHM_COPY", test->variant->shm_copy, 1);
 	take_signals();
