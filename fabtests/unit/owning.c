@@ -90,7 +90,7 @@ static void clear_gain_is_taken_at_once_and_its_end_is_followed(void **state)
 	assert_int_equal(send_laps(3, 0), 100);
 	assert_in_range(send_laps(2000, 0), 99, 100);
 	owned_time = 300;
-	send_laps(260, 0);
+	send_laps(500, 0);
 	assert_int_equal(send_laps(2000, 0), 0);
 }
 
@@ -98,6 +98,21 @@ static void slight_gain_is_not_worth_the_readers_stores(void **state)
 {
 	owned_time = 240;
 	assert_int_equal(send_laps(2000, 0), 0);
+}
+
+static void gain_that_some_trials_miss_is_kept(void **state)
+{
+	size_t owned = 0;
+
+	owned_time = 100;
+	send_laps(30, 0);
+	for (int i = 0; i < 100; i++) {
+		owned_time = readings / 4 % 3 ? 240 : 300;
+		for (size_t trials = readings / 4; readings / 4 == trials;)
+			send_laps(1, 0);
+		owned += send_laps(2, 0);
+	}
+	assert_int_equal(owned, 100 * 100);
 }
 
 static void few_laps_are_timed(void **state)
@@ -167,6 +182,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(clear_gain_is_taken_at_once_and_its_end_is_followed, set_up),
 		cmocka_unit_test_setup(slight_gain_is_not_worth_the_readers_stores, set_up),
+		cmocka_unit_test_setup(gain_that_some_trials_miss_is_kept, set_up),
 		cmocka_unit_test_setup(few_laps_are_timed, set_up),
 		cmocka_unit_test_setup(timing_spares_records_that_are_unread, set_up),
 		cmocka_unit_test_setup(ring_that_stays_full_keeps_the_last_verdict, set_up),

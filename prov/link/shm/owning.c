@@ -11,6 +11,8 @@
 #define TIMED_END 3328
 #define FEWEST_LAPS 4
 #define MOST_LAPS 256
+#define FIRST_TRUST 2
+#define MOST_TRUST 4
 /* A ring that is always full leaves nothing to time. */
 #define LAPS_OF_PATIENCE 4
 
@@ -23,7 +25,7 @@ void rs_shm_tell_owning(struct rs_shm_pair *pair)
 
 	if (owning->step == RS_SHM_TRYING_OWNED)
 		limit = UINT32_MAX;
-	else if (owning->step == RS_SHM_OWNING_DECIDED && owning->pays)
+	else if (owning->step == RS_SHM_OWNING_DECIDED && owning->trust)
 		limit = pair->filling.way == RS_COPY_PAST_CACHE ? RS_COPY_STEP : UINT32_MAX;
 	/* The reader looks at that line for every record. */
 	if (atomic_load_explicit(&pair->out->own_limit, memory_order_relaxed) != limit)
@@ -50,14 +52,24 @@ static uint32_t time_claim(const struct rs_ring_writer *writer)
 }
 
 /* A new verdict may be an accident, so it is soon tried again. */
-static void decide(struct rs_shm_pair *pair, bool pays)
+static void decide(struct rs_shm_pair *pair, uint8_t trust)
 {
 	struct rs_shm_owning *owning = &pair->owning;
 
-	owning->laps = pays != owning->pays ? 0 : rs_min(2 * owning->laps, MOST_LAPS);
-	owning->laps = rs_max(owning->laps, FEWEST_LAPS);
-	owning->pays = pays;
+	if (!trust != !owning->trust)
+		owning->laps = 0;
+	owning->laps = trust < owning->trust ? owning->laps / 2 : 2 * owning->laps;
+	owning->laps = rs_min(rs_max(owning->laps, FEWEST_LAPS), MOST_LAPS);
+	owning->trust = trust;
 	begin(pair, RS_SHM_OWNING_DECIDED, owning->laps);
+}
+
+/* Among small records one trial in three misses a gain that is there. */
+static uint8_t trust_after(const struct rs_shm_owning *owning, uint64_t unowned_cost)
+{
+	if (!owning->trust)
+		return owning->owned_cost < unowned_cost * 3 / 4 ? FIRST_TRUST : 0;
+	return owning->owned_cost < unowned_cost * 7 / 8 ? MOST_TRUST : owning->trust - 1;
 }
 
 void rs_shm_review_owning(struct rs_shm_pair *pair)
@@ -71,11 +83,11 @@ void rs_shm_review_owning(struct rs_shm_pair *pair)
 		begin(pair, RS_SHM_TRYING_OWNED, 1);
 	} else if (writer->head + TIMED_END > writer->free_until) {
 		if (writer->head >= owning->due + LAPS_OF_PATIENCE * RS_RING_SIZE)
-			decide(pair, owning->pays);
+			decide(pair, owning->trust);
 	} else if (owning->step == RS_SHM_TRYING_OWNED) {
 		owning->owned_cost = time_claim(writer);
 		begin(pair, RS_SHM_TRYING_UNOWNED, 1);
 	} else {
-		decide(pair, owning->owned_cost < time_claim(writer) * UINT64_C(3) / 4);
+		decide(pair, trust_after(owning, time_claim(writer)));
 	}
 }

@@ -90,7 +90,7 @@ struct rs_shm_owning {
 		RS_SHM_TRYING_OWNED,
 		RS_SHM_TRYING_UNOWNED,
 	} step : 8;
-	bool pays;
+	uint8_t trust;	     /* it is taken to pay, until so many trials in a row say otherwise */
 	uint16_t laps;	     /* between trials */
 	uint32_t owned_cost; /* nanoseconds */
 };
