@@ -5,9 +5,8 @@
 
 #include "link/tcp/stream.h"
 
-/* So many frames go at once. More, this close together and with no poll between, are a burst. */
+/* So many frames go at once. More, close together and with no poll between, are a burst. */
 #define LONE_FRAMES 1
-#define BURST_GAP (10 * RS_MICROSECOND)
 #define GATHER_LIMIT 61440
 /* Copying a frame this large would cost more than the call that it saves. */
 #define DIRECT_SIZE 16384
@@ -209,12 +208,8 @@ static void flush_soon(struct rs_tcp_stream *stream)
 
 static bool continues_a_burst(struct rs_tcp_stream *stream)
 {
-	uint64_t previous = stream->last_sent_at;
-
-	if (stream->streak++ < LONE_FRAMES)
-		return false;
-	stream->last_sent_at = rs_clock_now();
-	return stream->last_sent_at - previous < BURST_GAP;
+	return stream->streak++ >= LONE_FRAMES &&
+	       rs_burst_gathers(&stream->burst, &stream->tcp->sent_at, RS_TCP_BURST_GAP);
 }
 
 RS_INLINE bool send_frame(struct rs_tcp_stream *stream, const void *head, size_t head_length,
@@ -244,7 +239,7 @@ RS_INLINE bool send_frame(struct rs_tcp_stream *stream, const void *head, size_t
 			return true;
 		rs_tcp_flush(stream);
 	}
-	stream->last_sent_at = rs_clock_now();
+	rs_burst_note_call(&stream->burst, &stream->tcp->sent_at);
 	revisit_at_next_poll(stream);
 	return true;
 }

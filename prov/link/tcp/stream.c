@@ -235,6 +235,9 @@ static bool end_bursts(struct rs_tcp *tcp)
 	struct rs_list recent;
 	bool active = false;
 
+	/* Before the calls below take time. */
+	rs_list_for_each(ending, &tcp->recent, struct rs_tcp_stream, recent_node)
+		rs_burst_end(&ending->burst, tcp->sent_at, RS_TCP_BURST_GAP);
 	/* The room event may make a stream recent again. */
 	rs_list_init(&recent);
 	rs_list_move_all(&recent, &tcp->recent);

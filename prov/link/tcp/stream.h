@@ -2,6 +2,7 @@
 #ifndef RS_LINK_TCP_STREAM_H
 #define RS_LINK_TCP_STREAM_H
 
+#include "link/burst.h"
 #include "link/spool.h"
 #include "link/tcp/loan.h"
 #include "link/tcp/mark.h"
@@ -19,6 +20,7 @@ struct RS_PACKED rs_tcp_piece_head {
 	uint8_t reserved[42];
 };
 
+#define RS_TCP_BURST_GAP (10 * RS_MICROSECOND)
 #define RS_TCP_BLOCK_SIZE (2 * RS_FRAME_LIMIT + 16384)
 
 /* The rest of a piece that is leaving or landing. */
@@ -47,6 +49,7 @@ struct rs_tcp {
 	struct rs_list recent; /* streams that were sent on since the last poll */
 	struct rs_list urgent; /* streams to flush when the current call ends */
 	size_t hot_count;
+	uint64_t sent_at; /* see burst.h */
 	struct rs_task flush;
 
 	struct rs_list draining, closed;
@@ -94,12 +97,12 @@ struct rs_tcp_stream {
 	uint32_t ahead;	    /* bytes of @out that go before the leaving piece */
 	struct iovec spill; /* the rest of a piece whose buffer was released */
 	struct rs_buffer spill_buffer;
-	bool blocked;	       /* the socket is full */
-	bool corked;	       /* the kernel was told to wait for more */
-	bool refused;	       /* the owner waits for the room event */
-	unsigned int streak;   /* frames since the last poll */
-	size_t piece_bytes;    /* likewise */
-	uint64_t last_sent_at; /* of the latest of them */
+	bool blocked;	     /* the socket is full */
+	bool corked;	     /* the kernel was told to wait for more */
+	bool refused;	     /* the owner waits for the room event */
+	unsigned int streak; /* frames since the last poll */
+	size_t piece_bytes;  /* likewise */
+	struct rs_burst burst;
 	struct rs_list recent_node, urgent_node;
 };
 

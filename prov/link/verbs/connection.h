@@ -4,6 +4,7 @@
 
 #include <errno.h>
 
+#include "link/burst.h"
 #include "link/spool.h"
 #include "link/verbs/format.h"
 #include "link/verbs/resources.h"
@@ -134,7 +135,8 @@ struct rs_verbs_connection {
 	struct rs_verbs_intake own; /* where there is no SRQ */
 	uint32_t arrivals;
 	struct rs_spool in, out;
-	uint64_t burst_poll, last_sent_at;
+	struct rs_burst burst;
+	uint64_t burst_poll;
 	unsigned int streak; /* frames since that poll */
 	struct rs_verbs_bulk *bulk;
 
@@ -315,6 +317,7 @@ bool rs_verbs_make_room(struct rs_verbs_connection *connection, size_t length);
 void rs_verbs_queue(struct rs_verbs_connection *connection, enum rs_verbs_record kind,
 		    const void *record, size_t length);
 void rs_verbs_flush(struct rs_verbs_connection *connection);
+void rs_verbs_end_burst(struct rs_verbs_connection *connection);
 void rs_verbs_flush_urgent(struct rs_verbs_shared *shared);
 
 /* pin.c */

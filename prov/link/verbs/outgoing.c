@@ -195,21 +195,28 @@ void rs_verbs_queue(struct rs_verbs_connection *connection, enum rs_verbs_record
 	rs_spool_append(&connection->out, record, length);
 }
 
+static uint64_t burst_gap(const struct rs_verbs_connection *connection)
+{
+	return connection->qp && connection->adapter->software ? SOFTWARE_BURST_GAP : BURST_GAP;
+}
+
+void rs_verbs_end_burst(struct rs_verbs_connection *connection)
+{
+	rs_burst_end(&connection->burst, connection->shared->sent_at, burst_gap(connection));
+}
+
 /* Returns whether a frame of @length bytes can wait for the next poll. */
 static bool is_in_a_burst(struct rs_verbs_connection *connection, size_t length)
 {
-	uint64_t previous = connection->last_sent_at;
-
 	if (connection->burst_poll != connection->shared->polls) {
 		connection->burst_poll = connection->shared->polls;
 		connection->streak = 0;
+		rs_verbs_end_burst(connection);
 	}
-	if (++connection->streak <= LONE_FRAMES || !connection->qp)
-		return false;
-	connection->last_sent_at = rs_clock_now();
-	return connection->last_sent_at - previous <
-		       (connection->adapter->software ? SOFTWARE_BURST_GAP : BURST_GAP) &&
-	       queued(connection) + WORD_SIZE + length + DIRECT_SIZE < connection->message_size;
+	return ++connection->streak > LONE_FRAMES && connection->qp &&
+	       queued(connection) + WORD_SIZE + length + DIRECT_SIZE < connection->message_size &&
+	       rs_burst_gathers(&connection->burst, &connection->shared->sent_at,
+				burst_gap(connection));
 }
 
 static bool can_go_alone(struct rs_verbs_connection *connection, size_t length)
@@ -264,8 +271,7 @@ bool rs_verbs_send(struct rs_path *path, const void *frame, size_t length, enum 
 		send_alone(connection, frame, length);
 	else
 		taken = send_in_turn(connection, frame, length, urgency, true);
-	/* The time that a post takes is no pause of the caller's. */
 	if (rs_unlikely(connection->streak >= LONE_FRAMES))
-		connection->last_sent_at = rs_clock_now();
+		rs_burst_note_call(&connection->burst, &connection->shared->sent_at);
 	return taken;
 }

@@ -34,6 +34,9 @@ static void attend_to_pending(struct rs_verbs_shared *shared)
 	struct rs_verbs_connection *connection;
 	struct rs_list pending;
 
+	/* Before the posts below take time. */
+	rs_list_for_each(ending, &shared->pending, struct rs_verbs_connection, pending_node)
+		rs_verbs_end_burst(ending);
 	/* An event may make a connection pending again. */
 	rs_list_init(&pending);
 	rs_list_move_all(&pending, &shared->pending);

@@ -15,6 +15,7 @@ struct rs_verbs_shared {
 	uint64_t cache_bytes;
 	struct rs_probe probe;
 	uint64_t polls;
+	uint64_t sent_at; /* see burst.h */
 	struct rs_list adapters;
 	struct rs_list pending; /* connections to attend to at the next poll */
 	struct rs_list urgent;	/* connections to flush when the current call ends */
