@@ -12,6 +12,7 @@
 #define DEPTH 8192
 #define SIGNAL_TAG DEPTH
 #define LINE 64
+#define WORK_STEPS 100000 /* about 0.1 ms */
 /* Both ranks' buffers together are several times any cache. */
 #define COLD_BYTES (128 << 20)
 /* Two odd offsets that hold the same part of the pattern, and lie differently in a line. */
@@ -123,6 +124,51 @@ static double both_ways(size_t size, uint64_t count)
 	while (count--)
 		MPI_Sendrecv(rs_measure.out, size, MPI_BYTE, peer, 0, rs_measure.in, size, MPI_BYTE,
 			     peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+	return rs_measure_now() - start;
+}
+
+/* A fixed amount, so that time which is taken from the rank counts. */
+static void work(void)
+{
+	static volatile uint64_t state = 1;
+	uint64_t value = state;
+
+	for (int step = 0; step < WORK_STEPS; step++)
+		value = value * value + 1;
+	state = value;
+}
+
+static double working(size_t size, uint64_t count)
+{
+	int peer = !rs_measure.rank;
+	double start = rs_measure_now();
+
+	while (count--) {
+		MPI_Request requests[2];
+
+		MPI_Irecv(rs_measure.in, size, MPI_BYTE, peer, 0, MPI_COMM_WORLD, &requests[0]);
+		MPI_Isend(rs_measure.out, size, MPI_BYTE, peer, 0, MPI_COMM_WORLD, &requests[1]);
+		work();
+		MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+	}
+	return rs_measure_now() - start;
+}
+
+/* Rank 1 can start its work only once it has both messages. */
+static double wavefront(size_t size, uint64_t count)
+{
+	double start = rs_measure_now();
+
+	while (count--) {
+		for (int i = 0; i < 2; i++) {
+			if (rs_measure.rank)
+				take(rs_measure.in, size, 0);
+			else
+				give(rs_measure.out, size, 0);
+		}
+		work();
+		await_receiver();
+	}
 	return rs_measure_now() - start;
 }
 
@@ -272,6 +318,8 @@ static const struct rs_column columns[] = {
 	{ "early", early, 0, 2, RS_MICROSECONDS, .receiver = 1 },
 	{ "blocking", blocking, 0, RS_WINDOW, RS_MICROSECONDS, .receiver = 1 },
 	{ "probed", probed, 0, RS_WINDOW, RS_MICROSECONDS, .receiver = 1 },
+	{ "working", working, 0, 1, RS_MICROSECONDS, .receiver = 1 },
+	{ "wavefront", wavefront, 0, 1, RS_MICROSECONDS, .receiver = 1 },
 	{ "overlap", overlap, 0, 1, RS_PERCENT, .receiver = 0 },
 	{ 0 },
 };
