@@ -114,12 +114,13 @@ static void passing_load_or_a_call_under_way_only_puts_the_keeper_off(void **sta
 	post_and_poll_after(RS_MILLISECOND);
 	rs_absence_note_post(&absence);
 	for (int busy = 0; busy < 2; busy++) {
-		spare_core = lock.inside = busy;
+		spare_core = busy;
+		atomic_store(&lock.inside, busy);
 		alarm_in = 0;
 		assert_false(rs_absence_confirm(&absence, &lock));
 		assert_in_range(alarm_in, 1, 100 * RS_MICROSECOND);
 	}
-	lock.inside = false;
+	atomic_store(&lock.inside, false);
 	assert_true(rs_absence_confirm(&absence, &lock));
 }
 

@@ -129,7 +129,7 @@ static void only_like_lengths_are_compared(void **state)
 
 static void lines_that_bypass_the_caches_are_not_owned(void **state)
 {
-	pair.owning.pays = true;
+	pair.owning.trust = 1;
 	for (int way = RS_COPY_WAYS - 1; way >= 0; way--) {
 		make_fastest(way);
 		do

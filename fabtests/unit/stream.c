@@ -7,6 +7,7 @@
 #include "link/tcp/stream.h"
 
 #define PAUSE 1
+#define PEERS 30
 
 static struct rs_poller poller;
 static struct rs_agenda agenda;
@@ -116,19 +117,21 @@ static void low_water_mark_is_raised_only_while_the_stream_is_polled(void **stat
 
 static void frames_for_many_peers_in_one_call_share_a_block(void **state)
 {
-	struct rs_path *paths[30];
-	int ends[rs_count_of(paths)], blocks = 0;
+	struct rs_path *paths[PEERS];
+	int ends[PEERS], blocks = 0;
 	uint32_t record[3];
 
-	for (uint32_t i = 0; i < rs_count_of(paths); i++) {
+	for (uint32_t i = 0; i < PEERS; i++) {
+		const uint32_t frame = i;
+
 		paths[i] = open_path(&ends[i]);
-		assert_true(tcp->ops->send(paths[i], &i, sizeof(i), RS_SEND_SOON));
+		assert_true(tcp->ops->send(paths[i], &frame, sizeof(frame), RS_SEND_SOON));
 	}
-	for (size_t i = 0; i < rs_count_of(paths); i++)
+	for (size_t i = 0; i < PEERS; i++)
 		blocks += !!rs_tcp_stream_of(paths[i])->out.block;
 	assert_int_equal(blocks, 1);
 	rs_agenda_run_tasks(&agenda);
-	for (size_t i = 0; i < rs_count_of(paths); i++) {
+	for (size_t i = 0; i < PEERS; i++) {
 		assert_int_equal(read(ends[i], record, sizeof(record)), 2 * sizeof(*record));
 		assert_int_equal(record[1], i);
 		tcp->ops->close(paths[i], false);
