@@ -29,7 +29,9 @@ tap_check() {
 	tap_status=$?
 	case $tap_options in *e*) set -e ;; esac
 
-	if [ "$tap_status" -eq 0 ]; then
+	if [ -e "$tap_folder.skip" ]; then
+		echo "ok $tap_count - $tap_name # SKIP $(cat "$tap_folder.skip")"
+	elif [ "$tap_status" -eq 0 ]; then
 		echo "ok $tap_count - $tap_name"
 	else
 		tap_failures=$((tap_failures + 1))
@@ -37,7 +39,7 @@ tap_check() {
 		awk '{ print "# " $0 }' "$tap_folder.log"
 		echo "# exit status $tap_status"
 	fi
-	rm -rf "$tap_folder" "$tap_folder.log"
+	rm -rf "$tap_folder" "$tap_folder.log" "$tap_folder.skip"
 }
 
 # tap_test FUNCTION [ARGUMENT...]: a test that is named after its function and arguments.
@@ -76,6 +78,12 @@ tap_done() {
 fail() {
 	printf '%s\n' "$*" >&2
 	exit 1
+}
+
+# give_up REASON: ends the current test as skipped, where another program's fault leaves no verdict.
+give_up() {
+	echo "$*" >"$tap_folder.skip"
+	exit 0
 }
 
 # expect_status STATUS COMMAND...: runs COMMAND, and leaves its stdout and stderr in $output.

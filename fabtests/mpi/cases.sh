@@ -57,10 +57,16 @@ split_type_shared_windows_and_files_work_on_hosts() {
 }
 
 spawn_works_on_hosts() {
+	local status=0
 	# After a spawn, the launcher of Open MPI 5.0 sometimes fails as it exits, on a message of its
-	# own that it cannot unpack (prted/pmix/pmix_server_dyn.c). The ranks must still have passed.
-	run_job --as-is "$stack" "$1" 4 suite spawned_process_talks_with_every_rank ||
-		[[ $stack == ompi5 ]]
+	# own that it cannot unpack (prted/pmix/pmix_server_dyn.c). The ranks must still have passed,
+	# unless that message crashed it before they could say so.
+	run_job --as-is "$stack" "$1" 4 suite spawned_process_talks_with_every_rank || status=$?
+	((status == 0)) || [[ $stack == ompi5 ]]
+	if ((status > 128)) && grep -q 'PMIX ERROR.*pmix_server_dyn' job.err &&
+		! grep -q '^all passed' job.out; then
+		give_up "Open MPI's launcher crashed on a message of its own"
+	fi
 	expect_passed_as_is "$1"
 }
 
