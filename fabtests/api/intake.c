@@ -20,32 +20,19 @@ static struct fi_cq_tagged_entry read_entry(struct rs_node *node)
 	return entry;
 }
 
-/* From its one peer. Asking makes no progress. */
-static uint64_t bytes_taken_in(struct rs_node *node)
+static bool is_held(struct rs_node *node, uint64_t tag)
 {
-	struct fi_ripstop_ops_ep *ops;
-	struct fi_ripstop_path path;
-
-	RS_OK(fi_open_ops(&node->ep->fid, FI_RIPSTOP_OPS_EP, 0, (void **)&ops, NULL));
-	RS_RETURNS(1, ops->query_paths(node->ep, &path, 1, sizeof(path)));
-	return path.received;
-}
-
-static void peek_in_vain(struct rs_node *node)
-{
-	struct fi_cq_err_entry miss = { 0 };
 	struct fi_context context;
 
-	rs_peek(node, IDLE_TAG, 0, &context);
-	RS_RETURNS(-FI_EAVAIL, fi_cq_read(node->cq, &miss, 1));
-	RS_RETURNS(1, fi_cq_readerr(node->cq, &miss, 0));
-	assert_int_equal(miss.err, FI_ENOMSG);
+	rs_peek(node, tag, 0, &context);
+	return !rs_completion_take(node, &context).entry.err;
 }
 
-/* Receives half of a burst one by one. Returns whether over @lead more were taken in. */
-static bool runs_ahead(struct rs_node *from, struct rs_node *to, uint64_t lead, bool peeks)
+/* Receives half of a burst one by one. Returns whether the message @lead after that was taken in.
+ */
+static bool runs_ahead(struct rs_node *from, struct rs_node *to, uint64_t lead)
 {
-	uint64_t before = bytes_taken_in(to), tag, word;
+	uint64_t tag, word;
 	bool held;
 
 	to->away = true;
@@ -56,18 +43,16 @@ static bool runs_ahead(struct rs_node *from, struct rs_node *to, uint64_t lead, 
 		assert_ptr_equal(read_entry(to).op_context, &word);
 		assert_int_equal(word, tag);
 	}
-	if (peeks)
-		peek_in_vain(to);
-	held = bytes_taken_in(to) - before > (tag + lead) * sizeof(tag);
 	to->away = false;
+	held = is_held(to, tag + lead);
 	for (; tag < BURST; tag++)
 		rs_expect_next(to, tag, &tag, sizeof(tag));
 	return held;
 }
 
-static void expect_to_keep_pace(struct rs_node *from, struct rs_node *to, uint64_t lead, bool peeks)
+static void expect_to_keep_pace(struct rs_node *from, struct rs_node *to, uint64_t lead)
 {
-	for (int bursts = 0; runs_ahead(from, to, lead, peeks); bursts++)
+	for (int bursts = 0; runs_ahead(from, to, lead); bursts++)
 		RS_REQUIRE(bursts < BURST_LIMIT);
 }
 
@@ -77,8 +62,7 @@ RS_TEST_ON(RS_SHM, stream_waits_in_its_ring_for_one_receive_at_a_time)
 		RS_PAIR(a, b, .threading = levels[i]);
 
 		rs_exchange(a, b, RS_SMALL);
-		expect_to_keep_pace(a, b, 0, false);
-		expect_to_keep_pace(a, b, 1, true);
+		expect_to_keep_pace(a, b, 0);
 	}
 }
 
@@ -90,7 +74,7 @@ RS_TEST_ON(RS_SHM, receive_for_something_else_lets_in_one_message_more)
 
 		rs_exchange(a, b, RS_SMALL);
 		rs_receive(b, &idle, 1, IDLE_TAG);
-		expect_to_keep_pace(a, b, 1, false);
+		expect_to_keep_pace(a, b, 1);
 		RS_POST(fi_tinject(a->ep, &sent, 1, a->peer, IDLE_TAG));
 		rs_expect_message(b, &idle, &sent, 1);
 	}
@@ -145,19 +129,21 @@ RS_TEST_ON(RS_SHM | RS_TCP, slow_receiver_does_not_hold_up_what_lies_behind_its_
 	rs_expect_next(b, IDLE_TAG, &last, sizeof(last));
 }
 
-RS_TEST_ON(RS_SHM, first_peek_finds_a_message_that_has_come)
+RS_TEST_ON(RS_SHM, peek_that_misses_lets_the_message_in)
 {
 	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
 
 	rs_exchange(a, b, RS_SMALL);
 	for (uint64_t tag = 0; tag < BURST; tag++) {
+		struct fi_cq_err_entry miss = { 0 };
 		struct fi_context context;
 
-		b->away = true;
 		RS_POST(fi_tinject(a->ep, &tag, sizeof(tag), a->peer, tag));
-		rs_peek(b, tag, 0, &context);
-		assert_int_equal(read_entry(b).tag, tag);
-		b->away = false;
+		rs_peek(b, IDLE_TAG, 0, &context);
+		RS_RETURNS(-FI_EAVAIL, fi_cq_read(b->cq, &miss, 1));
+		RS_RETURNS(1, fi_cq_readerr(b->cq, &miss, 0));
+		assert_int_equal(miss.err, FI_ENOMSG);
+		RS_REQUIRE(is_held(b, tag));
 		rs_expect_next(b, tag, &tag, sizeof(tag));
 	}
 }

@@ -67,11 +67,13 @@ static ssize_t take_and_show(struct rs_cq *cq, void *buffer, size_t count, fi_ad
 	return result;
 }
 
+/* An error may be a peek's miss, and then its caller is still waiting. */
 RS_INLINE bool progress_for(struct rs_cq *cq, size_t count)
 {
 	struct rs_engine *engine = &cq->domain->engine;
 
 	return (rs_completions_count(&cq->completions) && count &&
+		!rs_completions_first(&cq->completions)->failure &&
 		rs_engine_try_only_to_flush(engine)) ||
 	       rs_engine_progress(engine);
 }

@@ -102,14 +102,6 @@ int rs_transmit_post(struct rs_handle *handle, struct rs_request *request, uint6
 	return error;
 }
 
-/* Or a message that has come would be found only by a second peek. */
-static void poll_for_peek(struct rs_engine *engine, struct rs_inbox *inbox)
-{
-	inbox->peeking = true;
-	rs_engine_progress(engine);
-	inbox->peeking = false;
-}
-
 int rs_receive_post(struct rs_handle *handle, struct rs_receive_request *request, uint64_t flags)
 {
 	struct rs_context *context = handle->context;
@@ -118,8 +110,6 @@ int rs_receive_post(struct rs_handle *handle, struct rs_receive_request *request
 	if (error)
 		return error;
 	rs_engine_enter(handle->engine);
-	if ((flags & FI_PEEK) && !rs_receiver_holds_match(context->receiver, request))
-		poll_for_peek(handle->engine, context->receiver->inbox);
 	if (rs_unlikely(flags & FI_TRIGGER))
 		error = rs_pending_trigger(
 			&(struct rs_action){ RS_ACTION_RECEIVE, context, .receive = *request });

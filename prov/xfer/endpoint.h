@@ -161,10 +161,6 @@ void rs_receiver_share(struct rs_receiver *receiver, struct rs_receiver *shared)
 /* Returns -FI_ENOMEM, or -FI_EINVAL for an unknown address or a claim of nothing. */
 int rs_receiver_post(struct rs_receiver *receiver, const struct rs_receive_request *request);
 
-/* Whether a message waits that @request would match. */
-bool rs_receiver_holds_match(struct rs_receiver *receiver,
-			     const struct rs_receive_request *request);
-
 /* Call it before a receiver's queue or counter changes, and when a peer has ended. */
 static inline void rs_receiver_forget_partner(struct rs_receiver *receiver)
 {

@@ -16,7 +16,6 @@ struct rs_inbox {
 	struct rs_scrap large_messages;
 	struct rs_list claimed;	 /* messages that a peek has set aside */
 	struct rs_list fetching; /* receives whose payload is on its way */
-	bool peeking;		 /* the current poll is for a peek, whose entry is to come */
 	/* The last tagged peek, if it found nothing, for status reports. @last is 0 otherwise. */
 	struct {
 		struct rs_pattern pattern;

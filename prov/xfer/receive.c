@@ -6,33 +6,21 @@
 /* A directed receive that has waited so long opens the channel, so that a death ends it. */
 #define AWAIT_DELAY RS_SECOND
 
-static bool is_directed(const struct rs_receiver *receiver, fi_addr_t address)
-{
-	return receiver->directed && address != FI_ADDR_UNSPEC;
-}
-
-RS_INLINE struct rs_pattern pattern_of(const struct rs_receiver *receiver,
-				       const struct rs_receive_request *request)
-{
-	uint64_t mask = receiver->endpoint ? receiver->endpoint->index_mask : UINT64_MAX;
-
-	return (struct rs_pattern){ request->tag, request->ignore,
-				    is_directed(receiver, request->address)
-					    ? request->address & mask
-					    : RS_ANY_SOURCE };
-}
-
 /* Sets *@peer to the only one that could match, if it is known. */
-static int resolve_source(struct rs_receiver *receiver, fi_addr_t address, struct rs_peer **peer)
+static int resolve_source(struct rs_receiver *receiver, fi_addr_t address, uint64_t *source,
+			  struct rs_peer **peer)
 {
 	struct rs_endpoint *endpoint = receiver->endpoint;
+	bool directed = receiver->directed && address != FI_ADDR_UNSPEC;
 	int error;
 
+	*source = directed ? address : RS_ANY_SOURCE;
 	*peer = NULL;
 	if (endpoint && endpoint->hub.kind == RS_HUB_CONNECTED && !receiver->shared)
 		*peer = rs_peer_at(endpoint, 0);
-	if (!endpoint || !is_directed(receiver, address))
+	if (!endpoint || !directed)
 		return 0;
+	*source &= endpoint->index_mask;
 	error = rs_peer_get(endpoint, address, peer);
 	if (!error)
 		rs_channel_call(&(*peer)->channel, AWAIT_DELAY);
@@ -133,7 +121,7 @@ static int take_claimed(struct rs_receiver *receiver, const struct rs_receive_re
 int rs_receiver_post(struct rs_receiver *receiver, const struct rs_receive_request *request)
 {
 	struct rs_list *posted = &receiver->inbox->posted[request->kind].items;
-	struct rs_pattern pattern = pattern_of(receiver, request);
+	struct rs_pattern pattern = { .tag = request->tag, .ignore = request->ignore };
 	struct rs_receive *receive;
 	struct rs_message *message;
 	struct rs_peer *peer;
@@ -143,7 +131,7 @@ int rs_receiver_post(struct rs_receiver *receiver, const struct rs_receive_reque
 		return -FI_ENOMEM;
 	if ((request->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM)
 		return take_claimed(receiver, request);
-	error = resolve_source(receiver, request->address, &peer);
+	error = resolve_source(receiver, request->address, &pattern.source, &peer);
 	if (error)
 		return error;
 	if (request->flags & FI_PEEK) {
@@ -164,13 +152,6 @@ int rs_receiver_post(struct rs_receiver *receiver, const struct rs_receive_reque
 	if (peer && rs_peer_is_dead(peer))
 		rs_receive_fail(receive, peer, peer->channel.cause);
 	return 0;
-}
-
-bool rs_receiver_holds_match(struct rs_receiver *receiver, const struct rs_receive_request *request)
-{
-	struct rs_pattern pattern = pattern_of(receiver, request);
-
-	return rs_message_find(receiver->inbox, request->kind, &pattern);
 }
 
 bool rs_receiver_cancel(struct rs_receiver *receiver, void *context)

@@ -77,8 +77,7 @@ RS_INLINE bool rs_receive_awaits_more(const struct rs_receiver *receiver,
 RS_INLINE void rs_receive_pace(const struct rs_receiver *receiver, struct rs_peer *peer,
 			       bool tagged, bool matched)
 {
-	if (((receiver->completions && rs_completions_count(receiver->completions)) ||
-	     receiver->inbox->peeking) &&
+	if (receiver->completions && rs_completions_count(receiver->completions) &&
 	    !(matched && rs_receive_awaits_more(receiver, peer, tagged)) &&
 	    rs_site_paces(peer->channel.hub->site))
 		rs_channel_pause(&peer->channel);
