@@ -13,7 +13,7 @@ static bool is_gathered(const struct rs_burst *burst)
 	return !burst->spared || burst->length > burst->longest;
 }
 
-void rs_burst_end(struct rs_burst *burst, uint64_t link_at, uint64_t gap)
+static void judge(struct rs_burst *burst, uint64_t link_at, uint64_t gap)
 {
 	if (!burst->length)
 		return;
@@ -31,12 +31,18 @@ void rs_burst_end(struct rs_burst *burst, uint64_t link_at, uint64_t gap)
 	burst->length = 0;
 }
 
+void rs_burst_end(struct rs_burst *burst, uint64_t link_at, uint64_t gap)
+{
+	burst->streak = 0;
+	judge(burst, link_at, gap);
+}
+
 bool rs_burst_gathers(struct rs_burst *burst, uint64_t *link_at, uint64_t gap)
 {
 	uint64_t now = rs_clock_now();
 
 	if (now - burst->last_at >= gap) {
-		rs_burst_end(burst, *link_at, gap);
+		judge(burst, *link_at, gap);
 		return false;
 	}
 	burst->last_at = *link_at = now;

@@ -17,12 +17,19 @@
 /* One for a path. It starts all zero. */
 struct rs_burst {
 	uint64_t last_at;
+	uint32_t streak;  /* frames since the last poll */
 	uint16_t length;  /* frames so far that came within the gap */
 	uint16_t longest; /* of the bursts that are spared */
 	uint16_t spared;  /* how many more are */
 	uint16_t term;	  /* how many were, the last time */
 	uint8_t memory;	  /* for how many bursts after those that counts */
 };
+
+/* Counts a frame. So many after each poll are @lone, and go at once; for them it returns false. */
+RS_INLINE bool rs_burst_follows(struct rs_burst *burst, unsigned int lone)
+{
+	return burst->streak++ >= lone;
+}
 
 /*
  * In these, a frame is close if it comes within @gap, which is about the time of two calls.

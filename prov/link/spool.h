@@ -11,15 +11,6 @@ struct rs_spool {
 	uint32_t start, end;
 };
 
-/*
- * One call may owe a few bytes to any number of peers. So that these do not cost a block each, a
- * link first writes out what waits for the end of the call whenever this is true.
- */
-static inline bool rs_spool_would_allocate(const struct rs_spool *spool, const struct rs_pool *pool)
-{
-	return rs_unlikely(!spool->block && !pool->spare);
-}
-
 /* It has a block, with room. */
 static inline void rs_spool_append(struct rs_spool *spool, const void *bytes, size_t length)
 {

@@ -139,13 +139,10 @@ void rs_tcp_uncork(struct rs_tcp_stream *stream)
 	stream->corked = false;
 }
 
-void rs_tcp_flush_urgent(struct rs_tcp *tcp)
+void rs_tcp_flush_if_free(struct rs_tcp_stream *stream)
 {
-	rs_list_for_each_safe(stream, &tcp->urgent, struct rs_tcp_stream, urgent_node) {
-		rs_list_remove(&stream->urgent_node);
-		if (!stream->blocked)
-			rs_tcp_flush(stream);
-	}
+	if (!stream->blocked)
+		rs_tcp_flush(stream);
 }
 
 static bool make_room(struct rs_tcp_stream *stream, size_t length)
@@ -153,16 +150,14 @@ static bool make_room(struct rs_tcp_stream *stream, size_t length)
 	struct rs_spool *out = &stream->out;
 
 	if (rs_unlikely(out->end + length > RS_TCP_BLOCK_SIZE)) {
-		if (!stream->blocked)
-			rs_tcp_flush(stream);
+		rs_tcp_flush_if_free(stream);
 		if (out->end - out->start + length > RS_TCP_BLOCK_SIZE) {
 			stream->refused = true;
 			return false;
 		}
 		rs_spool_tidy(out, &stream->tcp->blocks);
 	}
-	if (rs_spool_would_allocate(out, &stream->tcp->blocks))
-		rs_tcp_flush_urgent(stream->tcp);
+	rs_urgent_free_blocks(&stream->tcp->urgent, out, &stream->tcp->blocks);
 	if (!out->block && !stream->error) {
 		out->block = rs_pool_get(&stream->tcp->blocks);
 		if (!out->block)
@@ -198,17 +193,9 @@ static void revisit_at_next_poll(struct rs_tcp_stream *stream)
 	rs_poller_add_probe(tcp->poller, &tcp->probe);
 }
 
-static void flush_soon(struct rs_tcp_stream *stream)
-{
-	if (stream->blocked || rs_list_linked(&stream->urgent_node))
-		return;
-	rs_list_append(&stream->tcp->urgent, &stream->urgent_node);
-	rs_task_schedule(stream->tcp->agenda, &stream->tcp->flush);
-}
-
 static bool continues_a_burst(struct rs_tcp_stream *stream)
 {
-	return stream->streak++ >= LONE_FRAMES &&
+	return rs_burst_follows(&stream->burst, LONE_FRAMES) &&
 	       rs_burst_gathers(&stream->burst, &stream->tcp->sent_at, RS_TCP_BURST_GAP);
 }
 
@@ -226,7 +213,9 @@ RS_INLINE bool send_frame(struct rs_tcp_stream *stream, const void *head, size_t
 	rs_spool_append(&stream->out, head, head_length);
 	if (stream->blocked || (urgency == RS_SEND_SOON && length < DIRECT_SIZE)) {
 		rs_spool_append(&stream->out, tail, length);
-		flush_soon(stream);
+		if (!stream->blocked)
+			rs_urgent_add(&stream->tcp->urgent, stream->tcp->agenda,
+				      &stream->urgent_node);
 		return true;
 	}
 	burst = continues_a_burst(stream);

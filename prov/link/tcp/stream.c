@@ -224,9 +224,9 @@ static void on_ready(struct rs_watch *watch, uint32_t events)
 		make_hot_if_there_is_a_place(stream);
 }
 
-static void flush_urgent(struct rs_task *task)
+static void flush_urgent(struct rs_list *node)
 {
-	rs_tcp_flush_urgent(rs_container_of(task, struct rs_tcp, flush));
+	rs_tcp_flush_if_free(rs_container_of(node, struct rs_tcp_stream, urgent_node));
 }
 
 static bool end_bursts(struct rs_tcp *tcp)
@@ -243,9 +243,8 @@ static bool end_bursts(struct rs_tcp *tcp)
 	rs_list_move_all(&recent, &tcp->recent);
 	while ((stream = rs_list_first(&recent, struct rs_tcp_stream, recent_node))) {
 		rs_list_remove(&stream->recent_node);
-		stream->streak = stream->piece_bytes = 0;
-		if (!stream->blocked)
-			rs_tcp_flush(stream);
+		stream->piece_bytes = 0;
+		rs_tcp_flush_if_free(stream);
 		rs_tcp_uncork(stream);
 		active |= tell_of_room(stream);
 	}
@@ -325,12 +324,11 @@ void rs_tcp_init_polling(struct rs_tcp *tcp)
 	rs_list_init(&tcp->probe.node);
 	rs_list_init(&tcp->hot);
 	rs_list_init(&tcp->recent);
-	rs_list_init(&tcp->urgent);
 	rs_list_init(&tcp->strangers.streams);
 	rs_list_init(&tcp->candidates.streams);
 	rs_list_init(&tcp->draining);
 	rs_list_init(&tcp->closed);
-	rs_task_init(&tcp->flush, flush_urgent);
+	rs_urgent_init(&tcp->urgent, flush_urgent);
 	rs_task_init(&tcp->sweep, sweep);
 	rs_timer_init(&tcp->drain_timer, stop_draining);
 }
@@ -341,7 +339,7 @@ void rs_tcp_stop_polling(struct rs_tcp *tcp)
 		shut(stream);
 	sweep(&tcp->sweep);
 	rs_task_cancel(&tcp->sweep);
-	rs_task_cancel(&tcp->flush);
+	rs_task_cancel(&tcp->urgent.task);
 	rs_timer_set(tcp->agenda, &tcp->drain_timer, RS_NEVER);
 	rs_list_remove(&tcp->probe.node);
 }

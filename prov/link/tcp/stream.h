@@ -3,10 +3,10 @@
 #define RS_LINK_TCP_STREAM_H
 
 #include "link/burst.h"
-#include "link/spool.h"
 #include "link/tcp/loan.h"
 #include "link/tcp/mark.h"
 #include "link/tcp/tcp.h"
+#include "link/urgent.h"
 
 /* Each frame or piece starts with a word: its length, and above that whether it is a piece. */
 #define RS_TCP_PIECE 0x80000000U
@@ -47,10 +47,9 @@ struct rs_tcp {
 	struct rs_lender lender;
 	struct rs_list hot;    /* streams that polls read directly, without epoll */
 	struct rs_list recent; /* streams that were sent on since the last poll */
-	struct rs_list urgent; /* streams to flush when the current call ends */
+	struct rs_urgent urgent;
 	size_t hot_count;
 	uint64_t sent_at; /* see burst.h */
-	struct rs_task flush;
 
 	struct rs_list draining, closed;
 	struct rs_task sweep;
@@ -97,11 +96,10 @@ struct rs_tcp_stream {
 	uint32_t ahead;	    /* bytes of @out that go before the leaving piece */
 	struct iovec spill; /* the rest of a piece whose buffer was released */
 	struct rs_buffer spill_buffer;
-	bool blocked;	     /* the socket is full */
-	bool corked;	     /* the kernel was told to wait for more */
-	bool refused;	     /* the owner waits for the room event */
-	unsigned int streak; /* frames since the last poll */
-	size_t piece_bytes;  /* likewise */
+	bool blocked;	    /* the socket is full */
+	bool corked;	    /* the kernel was told to wait for more */
+	bool refused;	    /* the owner waits for the room event */
+	size_t piece_bytes; /* since the last poll */
 	struct rs_burst burst;
 	struct rs_list recent_node, urgent_node;
 };
@@ -135,7 +133,7 @@ bool rs_tcp_send_parts(struct rs_path *path, const void *head, size_t head_lengt
 bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		       const struct rs_buffer *buffer);
 void rs_tcp_flush(struct rs_tcp_stream *stream);
-void rs_tcp_flush_urgent(struct rs_tcp *tcp);
+void rs_tcp_flush_if_free(struct rs_tcp_stream *stream);
 void rs_tcp_uncork(struct rs_tcp_stream *stream);
 void rs_tcp_spill(struct rs_tcp_stream *stream);
 void rs_tcp_drop_output(struct rs_tcp_stream *stream);

@@ -136,8 +136,7 @@ struct rs_verbs_connection {
 	uint32_t arrivals;
 	struct rs_spool in, out;
 	struct rs_burst burst;
-	uint64_t burst_poll;
-	unsigned int streak; /* frames since that poll */
+	uint64_t burst_poll; /* the last before the burst */
 	struct rs_verbs_bulk *bulk;
 
 	uint32_t posted, completed, last_signalled; /* they run freely, and index @work */
@@ -201,12 +200,8 @@ static inline void rs_verbs_attend_soon(struct rs_verbs_connection *connection)
 
 static inline void rs_verbs_flush_soon(struct rs_verbs_connection *connection)
 {
-	struct rs_verbs_shared *shared = connection->shared;
-
-	if (rs_list_linked(&connection->urgent_node))
-		return;
-	rs_list_append(&shared->urgent, &connection->urgent_node);
-	rs_task_schedule(shared->agenda, &shared->flush);
+	rs_urgent_add(&connection->shared->urgent, connection->shared->agenda,
+		      &connection->urgent_node);
 }
 
 /* verbs.c */
@@ -318,7 +313,6 @@ void rs_verbs_queue(struct rs_verbs_connection *connection, enum rs_verbs_record
 		    const void *record, size_t length);
 void rs_verbs_flush(struct rs_verbs_connection *connection);
 void rs_verbs_end_burst(struct rs_verbs_connection *connection);
-void rs_verbs_flush_urgent(struct rs_verbs_shared *shared);
 
 /* pin.c */
 enum rs_verbs_use {

@@ -157,17 +157,6 @@ void rs_verbs_flush(struct rs_verbs_connection *connection)
 	flush_with(connection, (struct tail){ "", 0 });
 }
 
-void rs_verbs_flush_urgent(struct rs_verbs_shared *shared)
-{
-	struct rs_verbs_connection *connection;
-
-	while ((connection =
-			rs_list_first(&shared->urgent, struct rs_verbs_connection, urgent_node))) {
-		rs_list_remove(&connection->urgent_node);
-		rs_verbs_flush(connection);
-	}
-}
-
 bool rs_verbs_make_room(struct rs_verbs_connection *connection, size_t length)
 {
 	struct rs_spool *out = &connection->out;
@@ -179,8 +168,7 @@ bool rs_verbs_make_room(struct rs_verbs_connection *connection, size_t length)
 			return false;
 		rs_spool_tidy(out, &connection->shared->blocks);
 	}
-	if (rs_spool_would_allocate(out, &connection->shared->blocks))
-		rs_verbs_flush_urgent(connection->shared);
+	rs_urgent_free_blocks(&connection->shared->urgent, out, &connection->shared->blocks);
 	if (!out->block && !(out->block = rs_pool_get(&connection->shared->blocks)))
 		rs_verbs_fail(connection, ENOMEM);
 	return !connection->error;
@@ -210,10 +198,9 @@ static bool is_in_a_burst(struct rs_verbs_connection *connection, size_t length)
 {
 	if (connection->burst_poll != connection->shared->polls) {
 		connection->burst_poll = connection->shared->polls;
-		connection->streak = 0;
 		rs_verbs_end_burst(connection);
 	}
-	return ++connection->streak > LONE_FRAMES && connection->qp &&
+	return rs_burst_follows(&connection->burst, LONE_FRAMES) && connection->qp &&
 	       queued(connection) + WORD_SIZE + length + DIRECT_SIZE < connection->message_size &&
 	       rs_burst_gathers(&connection->burst, &connection->shared->sent_at,
 				burst_gap(connection));
@@ -271,7 +258,7 @@ bool rs_verbs_send(struct rs_path *path, const void *frame, size_t length, enum 
 		send_alone(connection, frame, length);
 	else
 		taken = send_in_turn(connection, frame, length, urgency, true);
-	if (rs_unlikely(connection->streak >= LONE_FRAMES))
+	if (rs_unlikely(connection->burst.streak >= LONE_FRAMES))
 		rs_burst_note_call(&connection->burst, &connection->shared->sent_at);
 	return taken;
 }

@@ -95,9 +95,9 @@ static uint64_t arm(struct rs_probe *probe)
 	return busy || !rs_list_empty(&shared->pending) ? 0 : RS_NEVER;
 }
 
-static void flush_urgent(struct rs_task *task)
+static void flush_urgent(struct rs_list *node)
 {
-	rs_verbs_flush_urgent(rs_container_of(task, struct rs_verbs_shared, flush));
+	rs_verbs_flush(rs_container_of(node, struct rs_verbs_connection, urgent_node));
 }
 
 static void sweep(struct rs_task *task)
@@ -182,10 +182,9 @@ int rs_verbs_shared_open(struct rs_poller *poller, struct rs_agenda *agenda, str
 	rs_list_init(&shared->probe.node);
 	rs_list_init(&shared->adapters);
 	rs_list_init(&shared->pending);
-	rs_list_init(&shared->urgent);
 	rs_list_init(&shared->closed_connections);
 	rs_list_init(&shared->closed_adapters);
-	rs_task_init(&shared->flush, flush_urgent);
+	rs_urgent_init(&shared->urgent, flush_urgent);
 	rs_task_init(&shared->sweep, sweep);
 	rs_pool_init(&shared->blocks, RS_VERBS_BLOCK_SIZE, SPARE_BLOCK_BYTES);
 	rs_pool_init(&shared->pins, sizeof(struct rs_verbs_pin), SPARE_PIN_BYTES);
@@ -201,7 +200,7 @@ void rs_verbs_shared_close(struct rs_verbs_shared *shared)
 		rs_verbs_adapter_close(adapter, ESHUTDOWN);
 	sweep(&shared->sweep);
 	rs_task_cancel(&shared->sweep);
-	rs_task_cancel(&shared->flush);
+	rs_task_cancel(&shared->urgent.task);
 	rs_list_remove(&shared->probe.node);
 	rs_pool_destroy(&shared->blocks);
 	rs_pool_destroy(&shared->pins);

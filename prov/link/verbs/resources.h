@@ -4,6 +4,7 @@
 
 #include "base/pool.h"
 #include "base/table.h"
+#include "link/urgent.h"
 #include "link/verbs/verbs.h"
 
 struct rs_verbs_connection;
@@ -18,8 +19,7 @@ struct rs_verbs_shared {
 	uint64_t sent_at; /* see burst.h */
 	struct rs_list adapters;
 	struct rs_list pending; /* connections to attend to at the next poll */
-	struct rs_list urgent;	/* connections to flush when the current call ends */
-	struct rs_task flush;
+	struct rs_urgent urgent;
 	struct rs_pool blocks, pins;
 	struct rs_rdma_listener listener;
 	struct rs_list closed_connections, closed_adapters;
