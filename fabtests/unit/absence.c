@@ -2,8 +2,7 @@
 #include "unit.h"
 
 #include "base/clock.h"
-#include "engine/absence.h"
-#include "engine/lock.h"
+#include "engine/engine.h"
 
 static struct rs_poller poller;
 static struct rs_absence absence;
@@ -133,6 +132,19 @@ static void alarm_that_was_stopped_as_it_rang_calls_nobody(void **state)
 	assert_int_equal(alarm_in, 0);
 }
 
+static void only_a_long_send_stops_the_alarm(void **state)
+{
+	static struct rs_engine engine;
+
+	post_and_poll_after(RS_MILLISECOND);
+	rs_absence_note_post(&absence);
+	engine.absence = absence;
+	rs_engine_note_send(&engine, RS_LONG_TRANSFER - 1);
+	assert_int_not_equal(alarm_in, 0);
+	rs_engine_note_send(&engine, RS_LONG_TRANSFER);
+	assert_int_equal(alarm_in, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -143,6 +155,7 @@ int main(void)
 		cmocka_unit_test_setup(passing_load_or_a_call_under_way_only_puts_the_keeper_off,
 				       set_up),
 		cmocka_unit_test_setup(alarm_that_was_stopped_as_it_rang_calls_nobody, set_up),
+		cmocka_unit_test_setup(only_a_long_send_stops_the_alarm, set_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,20 +9,14 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "base/kernel_text.h"
+
 static int numa_node_of(const struct ibv_device *identity)
 {
 	char path[IBV_SYSFS_PATH_MAX + 32], text[16];
-	FILE *file;
-	int node = -1;
 
 	snprintf(path, sizeof(path), "%s/device/numa_node", identity->ibdev_path);
-	file = fopen(path, "re");
-	if (!file)
-		return -1;
-	if (fgets(text, sizeof(text), file))
-		node = (int)strtol(text, NULL, 10);
-	fclose(file);
-	return node;
+	return *rs_kernel_text(path, text, sizeof(text)) ? (int)strtol(text, NULL, 10) : -1;
 }
 
 struct rs_adapter *rs_adapter_create(struct ibv_device *identity)

@@ -71,15 +71,15 @@ static uint64_t fall_silent(struct rs_absence *absence)
 
 bool rs_absence_confirm(struct rs_absence *absence, struct rs_lock *lock)
 {
-	bool spare = rs_load_spares_a_core();
-	uint64_t delay = spare ? GRACE : fall_silent(absence);
+	bool spare;
 
 	if (!atomic_load_explicit(&absence->alarm_set, memory_order_relaxed))
 		return false;
+	spare = rs_load_spares_a_core();
 	if (spare && !rs_lock_is_busy(lock)) {
 		absence->silence /= 2;
 		return true;
 	}
-	rs_keeper_set_alarm(absence->keeper, delay);
+	rs_keeper_set_alarm(absence->keeper, spare ? GRACE : fall_silent(absence));
 	return false;
 }

@@ -66,6 +66,13 @@ RS_INLINE void rs_engine_leave(struct rs_engine *engine)
 	rs_lock_leave(&engine->lock);
 }
 
+/* Under the lock: the caller is about to send @length bytes. */
+RS_INLINE void rs_engine_note_send(struct rs_engine *engine, size_t length)
+{
+	if (rs_unlikely(length >= RS_LONG_TRANSFER))
+		rs_absence_stop_alarm(&engine->absence);
+}
+
 /* Under the lock: the caller has posted an operation on @length bytes. */
 RS_INLINE void rs_engine_note_post(struct rs_engine *engine, size_t length)
 {

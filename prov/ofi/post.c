@@ -90,8 +90,7 @@ int rs_transmit_post(struct rs_handle *handle, struct rs_request *request, uint6
 	if (error)
 		return error;
 	rs_engine_enter(handle->engine);
-	if (request->payload.length >= RS_LONG_TRANSFER)
-		rs_absence_stop_alarm(&handle->engine->absence);
+	rs_engine_note_send(handle->engine, request->payload.length);
 	if (rs_unlikely(flags & FI_TRIGGER))
 		error = rs_pending_trigger(
 			&(struct rs_action){ RS_ACTION_TRANSMIT, context, .transmit = *request });

@@ -10,6 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/kernel_text.h"
 #include "base/share.h"
 #include "base/socket.h"
 
@@ -22,15 +23,9 @@
 
 static bool maps_every_user(void)
 {
-	int fd = open("/proc/self/uid_map", O_RDONLY | O_CLOEXEC);
-	char map[64] = "";
-	bool every;
+	char map[64];
 
-	if (fd < 0)
-		return false;
-	every = read(fd, map, sizeof(map) - 1) > 0 && strstr(map, " 4294967295");
-	close(fd);
-	return every;
+	return strstr(rs_kernel_text("/proc/self/uid_map", map, sizeof(map)), " 4294967295");
 }
 
 static bool is_owner_or_root(int fd)
