@@ -200,8 +200,7 @@ static void make_endpoint(struct sim_party *party, enum rs_hub_kind kind)
 	sim_check(!rs_endpoint_init(&party->endpoint, &host->site, &attr) &&
 			  !rs_completions_init(&party->completions, 4),
 		  "an endpoint cannot be made");
-	/* Few seeds send enough to get beyond the first trial. */
-	party->endpoint.hub.lending.choice.direct_first = true;
+	party->endpoint.hub.lending.choice.direct_first |= sim_setup.lends_first;
 	rs_counter_init(&party->sends, &host->site.agenda);
 	party->sender = (struct rs_sender){ .endpoint = &party->endpoint,
 					    .completions = &party->completions,

@@ -33,6 +33,7 @@ void sim_script_choose_setup(void)
 	sim_setup.loan_size = sim_chance(70) ? sim_scaled(1, 16) * SIM_KIB : 0;
 	sim_setup.push_size = sim_chance(80) ? sim_scaled(2, 64) * SIM_KIB : 0;
 	sim_setup.reaction_time = sim_scaled(2, 1000) * RS_MICROSECOND;
+	sim_setup.lends_first = sim_chance(70);
 	settings->tcp_lend = sim_chance(50) ? RS_DIRECT_ALWAYS : RS_DIRECT_IF_FASTER;
 	settings->peer_timeout = sim_between(12, 20) * RS_SECOND;
 	if (sim_chance(30))
