@@ -5,12 +5,13 @@
 
 #define LENGTH 6000
 #define SHORTER 3000
+#define LONGER 12000
 #define MIB ((size_t)1 << 20)
 
-static _Alignas(4096) char ring[RS_RING_SIZE], payload[LENGTH];
+static _Alignas(4096) char ring[RS_RING_SIZE], payload[LONGER];
 static struct rs_shm_way shared;
 static struct rs_shm_pair pair;
-static uint64_t now, times[RS_COPY_WAYS];
+static uint64_t now, times[RS_SHM_WAYS];
 static size_t readings, timed_length, current_length;
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
@@ -22,9 +23,9 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 	return 0;
 }
 
-static void make_fastest(enum rs_copy_way fastest)
+static void make_fastest(int fastest)
 {
-	for (enum rs_copy_way way = 0; way < RS_COPY_WAYS; way++)
+	for (int way = 0; way < RS_SHM_WAYS; way++)
 		times[way] = way == fastest ? 300 : 500;
 }
 
@@ -57,7 +58,7 @@ static bool take_record(size_t length)
 }
 
 /* Returns how many hundredths were copied in @way. */
-static size_t send_bytes(size_t bytes, size_t length, enum rs_copy_way way)
+static size_t send_bytes(size_t bytes, size_t length, int way)
 {
 	struct rs_ring_writer *writer = &pair.rings.writer;
 	size_t count = bytes / length, so = 0;
@@ -82,7 +83,7 @@ static size_t send_bytes(size_t bytes, size_t length, enum rs_copy_way way)
 
 static void fastest_way_is_taken_and_a_change_is_followed(void **state)
 {
-	for (int way = RS_COPY_WAYS - 1; way >= 0; way--) {
+	for (int way = RS_SHM_WAYS - 1; way >= 0; way--) {
 		make_fastest(way);
 		send_bytes(10 * MIB, LENGTH, way);
 		assert_in_range(send_bytes(32 * MIB, LENGTH, way), 97, 99);
@@ -93,7 +94,7 @@ static void few_copies_are_timed(void **state)
 {
 	make_fastest(RS_COPY_WHOLE);
 	send_bytes(64 * MIB, LENGTH, 0);
-	assert_in_range(readings / 2, 8 * RS_COPY_WAYS, 64 * MIB / LENGTH / 50);
+	assert_in_range(readings / 2, 8 * RS_SHM_WAYS, 64 * MIB / LENGTH / 50);
 }
 
 static void one_odd_trial_changes_nothing(void **state)
@@ -104,7 +105,7 @@ static void one_odd_trial_changes_nothing(void **state)
 	while (pair.filling.phase != RS_SHM_USING);
 	make_fastest(RS_COPY_IN_STEPS);
 	assert_int_equal(send_bytes(20 * LENGTH, LENGTH, RS_COPY_IN_STEPS), 100);
-	assert_in_range(send_bytes(6 * MIB, LENGTH, RS_COPY_IN_STEPS), 97, 99);
+	assert_in_range(send_bytes(6 * MIB, LENGTH, RS_COPY_IN_STEPS), 96, 99);
 }
 
 static void slight_lead_changes_nothing(void **state)
@@ -130,7 +131,7 @@ static void only_like_lengths_are_compared(void **state)
 static void lines_that_bypass_the_caches_are_not_owned(void **state)
 {
 	pair.owning.trust = 1;
-	for (int way = RS_COPY_WAYS - 1; way >= 0; way--) {
+	for (int way = RS_SHM_WAYS - 1; way >= 0; way--) {
 		make_fastest(way);
 		do
 			send_bytes(MIB, LENGTH, way);
@@ -138,6 +139,18 @@ static void lines_that_bypass_the_caches_are_not_owned(void **state)
 		assert_int_equal(shared.own_limit >= LENGTH, way != RS_COPY_PAST_CACHE);
 		assert_true(shared.own_limit >= RS_COPY_STEP);
 	}
+}
+
+static void long_records_are_owned_only_for_a_large_gain(void **state)
+{
+	pair.owning.trust = 1;
+	make_fastest(RS_COPY_WHOLE);
+	times[RS_SHM_UNOWNED] = 350;
+	send_bytes(4 * MIB, LONGER, 0);
+	assert_in_range(shared.own_limit, LENGTH, LONGER - 1);
+	times[RS_SHM_UNOWNED] = 450;
+	send_bytes(12 * MIB, LONGER, 0);
+	assert_true(shared.own_limit >= LONGER);
 }
 
 /* A claim stores to free lines only, and only if the other end has written since the last. */
@@ -164,6 +177,7 @@ int main(void)
 		cmocka_unit_test_setup(slight_lead_changes_nothing, set_up),
 		cmocka_unit_test_setup(only_like_lengths_are_compared, set_up),
 		cmocka_unit_test_setup(lines_that_bypass_the_caches_are_not_owned, set_up),
+		cmocka_unit_test_setup(long_records_are_owned_only_for_a_large_gain, set_up),
 		cmocka_unit_test_setup(dialogue_claims_by_storing, set_up),
 	};
 

@@ -21,16 +21,25 @@ static void start_phase(struct rs_shm_pair *pair, enum rs_shm_phase phase, unsig
 	pair->filling.left = laps * pair->rings.writer.limit;
 }
 
+/* A reader that owns a long record takes longer over it, by about a third of the writer's time. */
+static uint64_t cost_of(const struct rs_shm_pair *pair, uint8_t way)
+{
+	uint64_t cost = pair->filling.costs[way];
+	bool is_long = UINT64_C(2) << pair->filling.size_class > RS_SHM_UNOWNED_LENGTH;
+
+	return is_long && rs_shm_has_all_owned(pair, way) ? cost + cost / 3 : cost;
+}
+
 /* A way takes over once it has won two trials in a row. */
 static void judge(struct rs_shm_pair *pair)
 {
 	struct rs_shm_filling *filling = &pair->filling;
-	enum rs_copy_way winner = filling->best;
-	uint32_t least = filling->costs[winner] - filling->costs[winner] / 16;
+	uint8_t winner = filling->best;
+	uint64_t least = cost_of(pair, winner) * 15 / 16;
 
-	for (enum rs_copy_way way = 0; way < RS_COPY_WAYS; way++) {
-		if (filling->costs[way] && filling->costs[way] < least) {
-			least = filling->costs[way];
+	for (uint8_t way = 0; way < RS_SHM_WAYS; way++) {
+		if (filling->costs[way] && cost_of(pair, way) < least) {
+			least = cost_of(pair, way);
 			winner = way;
 		}
 	}
@@ -58,12 +67,17 @@ static RS_COLD void end_phase(struct rs_shm_pair *pair, size_t length)
 		start_phase(pair, RS_SHM_SETTLING, SETTLING_LAPS);
 	} else if (filling->phase == RS_SHM_SETTLING) {
 		start_phase(pair, RS_SHM_TIMING, TIMED_LAPS);
-	} else if (++filling->way < RS_COPY_WAYS) {
+	} else if (++filling->way < RS_SHM_WAYS) {
 		start_phase(pair, RS_SHM_SETTLING, SETTLING_LAPS);
 	} else {
 		judge(pair);
 	}
 	rs_shm_tell_owning(pair);
+}
+
+static enum rs_copy_way copy_way(const struct rs_shm_filling *filling)
+{
+	return filling->way == RS_SHM_UNOWNED ? RS_COPY_WHOLE : filling->way;
 }
 
 /* The fastest copy is one that nothing interrupted. */
@@ -75,7 +89,7 @@ static RS_COLD void time_copy(struct rs_shm_filling *filling, void *to, const vo
 
 	atomic_thread_fence(memory_order_seq_cst);
 	start = rs_clock_now();
-	rs_copy_by(filling->way, to, from, length);
+	rs_copy_by(copy_way(filling), to, from, length);
 	atomic_thread_fence(memory_order_seq_cst);
 	cost = rs_min(1 + ((rs_clock_now() - start) << 16) / length, UINT32_MAX);
 	if (!*least || cost < *least)
@@ -98,7 +112,7 @@ void rs_shm_fill(struct rs_path *path, void *to, const void *from, size_t length
 	if (rs_unlikely(filling->phase == RS_SHM_TIMING) && class_of(length) == filling->size_class)
 		time_copy(filling, to, from, length);
 	else
-		rs_copy_by(filling->way, to, from, length);
+		rs_copy_by(copy_way(filling), to, from, length);
 }
 
 /* Only stores one by one need the lines' old contents. The first pair is what the reader polls. */

@@ -18,6 +18,18 @@
 
 _Static_assert(TIMED_END < RS_RING_FIRST_LIMIT, "any ring can be timed");
 
+static uint32_t longest_to_own(uint8_t way)
+{
+	if (way == RS_SHM_UNOWNED)
+		return RS_SHM_UNOWNED_LENGTH;
+	return way == RS_COPY_PAST_CACHE ? RS_COPY_STEP : UINT32_MAX;
+}
+
+bool rs_shm_has_all_owned(const struct rs_shm_pair *pair, uint8_t way)
+{
+	return pair->owning.trust && longest_to_own(way) == UINT32_MAX;
+}
+
 void rs_shm_tell_owning(struct rs_shm_pair *pair)
 {
 	const struct rs_shm_owning *owning = &pair->owning;
@@ -26,7 +38,7 @@ void rs_shm_tell_owning(struct rs_shm_pair *pair)
 	if (owning->step == RS_SHM_TRYING_OWNED)
 		limit = UINT32_MAX;
 	else if (owning->step == RS_SHM_OWNING_DECIDED && owning->trust)
-		limit = pair->filling.way == RS_COPY_PAST_CACHE ? RS_COPY_STEP : UINT32_MAX;
+		limit = longest_to_own(pair->filling.way);
 	/* The reader looks at that line for every record. */
 	if (atomic_load_explicit(&pair->out->own_limit, memory_order_relaxed) != limit)
 		atomic_store_explicit(&pair->out->own_limit, limit, memory_order_relaxed);

@@ -73,14 +73,19 @@ enum rs_shm_phase {
 	RS_SHM_TIMING,
 };
 
+/* Beside the ways of rs_copy_by(): RS_COPY_WHOLE, with the reader owning only shorter records. */
+#define RS_SHM_UNOWNED RS_COPY_WAYS
+#define RS_SHM_WAYS (RS_COPY_WAYS + 1)
+#define RS_SHM_UNOWNED_LENGTH 8192
+
 struct rs_shm_filling {
 	uint32_t left; /* bytes until the next phase */
 	uint8_t phase;
 	uint8_t way; /* in use */
 	uint8_t best, last_winner;
-	uint8_t size_class;	      /* the power of two that a trial times */
-	uint32_t costs[RS_COPY_WAYS]; /* nanoseconds for 64 KiB; 0 if unknown */
-	uint32_t heard;		      /* the other ring's tail at the last claim */
+	uint8_t size_class;	     /* the power of two that a trial times */
+	uint32_t costs[RS_SHM_WAYS]; /* nanoseconds for 64 KiB; 0 if unknown */
+	uint32_t heard;		     /* the other ring's tail at the last claim */
 };
 
 struct rs_shm_owning {
@@ -195,6 +200,8 @@ void rs_shm_claim_ahead(struct rs_shm_pair *pair, size_t length);
 /* owning.c: the first after each rs_ring_make_room(), the second when the way of filling changes */
 void rs_shm_review_owning(struct rs_shm_pair *pair);
 void rs_shm_tell_owning(struct rs_shm_pair *pair);
+/* Whether the reader would own even the longest records that were filled in @way. */
+bool rs_shm_has_all_owned(const struct rs_shm_pair *pair, uint8_t way);
 
 /* lifeline.c */
 void rs_lifeline_init(struct rs_shm *shm);
