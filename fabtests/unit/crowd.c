@@ -1,6 +1,7 @@
 /* crowd.c: tests of when an idle caller gives its processor away. */
 #include "unit.h"
 
+#include <limits.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
@@ -11,7 +12,7 @@ static atomic_bool crowded;
 static uint64_t now = RS_SECOND;
 static int yields;
 static long switches;
-static bool taken_up;
+static int takers; /* how many more yields are taken up */
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 {
@@ -23,7 +24,7 @@ int __wrap_sched_yield(void)
 {
 	now += 50 * RS_MICROSECOND;
 	yields++;
-	switches += taken_up;
+	switches += takers-- > 0;
 	return 0;
 }
 
@@ -36,7 +37,7 @@ int __wrap_getrusage(int who, struct rusage *usage)
 static int set_up(void **state)
 {
 	rs_crowd_init(&crowd, &crowded);
-	taken_up = true;
+	takers = INT_MAX;
 	return 0;
 }
 
@@ -58,10 +59,10 @@ static void short_waits_never_yield_on_a_core_of_their_own(void **state)
 
 static void spinning_yields_soon_for_as_long_as_that_is_taken_up(void **state)
 {
-	assert_int_equal(poll_in_vain(1024, 20), 1);
+	assert_int_equal(poll_in_vain(1024, 20), 2);
 	assert_true(crowded);
 	assert_in_range(poll_in_vain(100, 20), 25, 100);
-	taken_up = false;
+	takers = 0;
 	poll_in_vain(200, 20);
 	assert_false(crowded);
 	assert_int_equal(poll_in_vain(10240, 20), 10);
@@ -73,6 +74,22 @@ static void caller_with_work_between_its_polls_keeps_its_share(void **state)
 	assert_in_range(poll_in_vain(10240, 5 * RS_MICROSECOND), 10, 100);
 }
 
+static void thread_that_passes_through_is_no_crowd(void **state)
+{
+	takers = 1;
+	poll_in_vain(1024, 20);
+	assert_false(crowded);
+}
+
+static void process_that_has_had_a_core_to_itself_is_in_no_crowd(void **state)
+{
+	poll_in_vain(1024, 20);
+	rs_crowd_note_share(&crowd, RS_SECOND / 2, RS_SECOND);
+	assert_true(crowded);
+	rs_crowd_note_share(&crowd, RS_SECOND * 9 / 10, RS_SECOND);
+	assert_false(crowded);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -80,6 +97,9 @@ int main(void)
 		cmocka_unit_test_setup(spinning_yields_soon_for_as_long_as_that_is_taken_up,
 				       set_up),
 		cmocka_unit_test_setup(caller_with_work_between_its_polls_keeps_its_share, set_up),
+		cmocka_unit_test_setup(thread_that_passes_through_is_no_crowd, set_up),
+		cmocka_unit_test_setup(process_that_has_had_a_core_to_itself_is_in_no_crowd,
+				       set_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -33,12 +33,26 @@ static long count_switches(void)
 }
 
 /* Its time would not tell: on some machines every system call is slow. */
-static void yield_and_judge(struct rs_crowd *crowd)
+static bool yield_is_taken_up(void)
 {
 	long switches = count_switches();
 
 	sched_yield();
-	set_crowded(crowd, count_switches() != switches);
+	return count_switches() != switches;
+}
+
+/* A thread that only passes through, such as the keeper, is gone by the second yield. */
+static void yield_and_judge(struct rs_crowd *crowd)
+{
+	set_crowded(crowd, yield_is_taken_up() &&
+				   (atomic_load_explicit(crowd->crowded, memory_order_relaxed) ||
+				    yield_is_taken_up()));
+}
+
+void rs_crowd_note_share(struct rs_crowd *crowd, uint64_t used, uint64_t elapsed)
+{
+	if (used > elapsed - elapsed / 4)
+		set_crowded(crowd, false);
 }
 
 void rs_crowd_consider_yielding(struct rs_crowd *crowd, unsigned int idle_polls)

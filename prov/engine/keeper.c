@@ -143,33 +143,43 @@ static bool wait_a_period(struct rs_engine *engine)
 
 /* What the keeper has seen of its own cost, since it last set its period. */
 struct gauge {
-	uint64_t since, used;
+	uint64_t since, used, process_used;
 	uint64_t wake_up; /* what one took, when it last did nothing else */
 	long switches;	  /* how often the process has had to give up a processor */
 	unsigned int periods;
 	bool served;
 };
 
+static uint64_t time_used(clockid_t clock)
+{
+	struct timespec used;
+
+	clock_gettime(clock, &used);
+	return (uint64_t)used.tv_sec * RS_SECOND + (uint64_t)used.tv_nsec;
+}
+
 /*
  * What a wake-up costs differs a hundredfold between machines. And a caller who has to share its
  * core often seems away when it is not.
  */
-static void adapt_period(struct rs_keeper *keeper, struct gauge *gauge)
+static void adapt_to_the_machine(struct rs_engine *engine, struct gauge *gauge)
 {
+	struct rs_keeper *keeper = &engine->keeper;
 	struct gauge last = *gauge;
-	struct timespec used;
 	struct rusage usage;
 
 	if (++gauge->periods < PERIODS_PER_MEASURE)
 		return;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
 	getrusage(RUSAGE_SELF, &usage);
 	*gauge = (struct gauge){ .since = rs_clock_now(),
-				 .used = (uint64_t)used.tv_sec * RS_SECOND + (uint64_t)used.tv_nsec,
+				 .used = time_used(CLOCK_THREAD_CPUTIME_ID),
+				 .process_used = time_used(CLOCK_PROCESS_CPUTIME_ID),
 				 .switches = usage.ru_nivcsw,
 				 .wake_up = last.wake_up };
 	if (!last.since)
 		return;
+	rs_crowd_note_share(&engine->crowd, gauge->process_used - last.process_used,
+			    gauge->since - last.since);
 	if (!last.served)
 		gauge->wake_up = (gauge->used - last.used) / PERIODS_PER_MEASURE;
 	if ((uint64_t)(gauge->switches - last.switches) * CROWDED_TURN > gauge->since - last.since)
@@ -217,7 +227,7 @@ static void *keep(void *argument)
 				 (polls_of(engine) - polls) * BRISK_GAP >= keeper->period);
 			atomic_store_explicit(&engine->due, true, memory_order_relaxed);
 		}
-		adapt_period(keeper, &gauge);
+		adapt_to_the_machine(engine, &gauge);
 	}
 	return NULL;
 }
