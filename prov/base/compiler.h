@@ -13,6 +13,7 @@
 
 #define RS_INLINE static inline __attribute__((always_inline))
 #define RS_NOINLINE __attribute__((noinline))
+#define RS_HOT __attribute__((hot))
 #define RS_COLD __attribute__((cold, noinline))
 #define RS_PACKED __attribute__((packed))
 #define RS_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))

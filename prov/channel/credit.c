@@ -124,7 +124,7 @@ void rs_credit_note_offer(struct rs_channel *channel, uint64_t length)
 	rs_credit_review(channel);
 }
 
-void rs_credit_hold(struct rs_channel *channel, enum rs_budget_id id, uint64_t charge)
+RS_HOT void rs_credit_hold(struct rs_channel *channel, enum rs_budget_id id, uint64_t charge)
 {
 	channel->credits[id].held += charge;
 	channel->hub->budgets[id].held += charge;
@@ -136,7 +136,7 @@ static void refill_starved(struct rs_budget *budget, enum rs_budget_id id)
 		rs_credit_review(rs_container_of(credit - id, struct rs_channel, credits));
 }
 
-void rs_credit_release(struct rs_channel *channel, enum rs_budget_id id, uint64_t charge)
+RS_HOT void rs_credit_release(struct rs_channel *channel, enum rs_budget_id id, uint64_t charge)
 {
 	struct rs_budget *budget = &channel->hub->budgets[id];
 	struct rs_credit *credit = &channel->credits[id];

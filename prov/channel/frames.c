@@ -154,7 +154,7 @@ void rs_channel_put_back(struct rs_channel *channel, size_t length)
 		miss(channel, channel->received);
 }
 
-void rs_channel_pause(struct rs_channel *channel)
+RS_HOT void rs_channel_pause(struct rs_channel *channel)
 {
 	if (channel->primary)
 		channel->primary->path->pause = true;
@@ -209,7 +209,7 @@ RS_INLINE void take(struct rs_lane *lane, struct rs_reader reader)
 		channel->hub->events->frame(channel, type, reader);
 }
 
-void rs_frames_arrive_bare(struct rs_path *path, const void *bytes, size_t length)
+RS_HOT void rs_frames_arrive_bare(struct rs_path *path, const void *bytes, size_t length)
 {
 	struct rs_lane *lane = path->owner;
 

@@ -55,7 +55,7 @@ void rs_crowd_note_share(struct rs_crowd *crowd, uint64_t used, uint64_t elapsed
 		set_crowded(crowd, false);
 }
 
-void rs_crowd_consider_yielding(struct rs_crowd *crowd, unsigned int idle_polls)
+RS_HOT void rs_crowd_consider_yielding(struct rs_crowd *crowd, unsigned int idle_polls)
 {
 	unsigned int looks = atomic_load_explicit(&crowd->looks, memory_order_relaxed) + 1;
 

@@ -144,7 +144,7 @@ static ssize_t cq_read_data(struct fid_cq *fid, void *buffer, size_t count)
 	return read_entries(fid, buffer, count, NULL, sizeof(struct fi_cq_data_entry));
 }
 
-static ssize_t cq_read_tagged(struct fid_cq *fid, void *buffer, size_t count)
+static RS_HOT ssize_t cq_read_tagged(struct fid_cq *fid, void *buffer, size_t count)
 {
 	return read_entries(fid, buffer, count, NULL, sizeof(struct fi_cq_tagged_entry));
 }

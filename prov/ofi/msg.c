@@ -175,9 +175,9 @@ static ssize_t receive_vector(struct fid_ep *ep, uint64_t family, const struct i
 	return receive_list(rs_handle_of(ep), family, &msg, flags);
 }
 
-static RS_NOINLINE ssize_t receive_slowly(struct fid_ep *ep, void *buffer, size_t length,
-					  uint64_t family, fi_addr_t address, uint64_t tag,
-					  uint64_t ignore, void *context)
+static RS_HOT RS_NOINLINE ssize_t receive_slowly(struct fid_ep *ep, void *buffer, size_t length,
+						 uint64_t family, fi_addr_t address, uint64_t tag,
+						 uint64_t ignore, void *context)
 {
 	/* Upstream's fi_shared_ctx awaits empty messages with a length and no buffer. */
 	const struct iovec iov = { buffer, buffer ? length : 0 };
@@ -304,8 +304,8 @@ struct fi_ops_msg rs_msg_ops = {
 	.injectdata = msg_injectdata,
 };
 
-static ssize_t tagged_recv(struct fid_ep *ep, void *buffer, size_t length, void *desc,
-			   fi_addr_t source, uint64_t tag, uint64_t ignore, void *context)
+static RS_HOT ssize_t tagged_recv(struct fid_ep *ep, void *buffer, size_t length, void *desc,
+				  fi_addr_t source, uint64_t tag, uint64_t ignore, void *context)
 {
 	return receive_plain(ep, FI_TAGGED, buffer, length, source, tag, ignore, context);
 }
@@ -366,8 +366,8 @@ static RS_NOINLINE ssize_t tagged_injectdata_any(struct fid_ep *ep, const void *
 	return inject_any(ep, FI_TAGGED, buffer, length, peer, tag, FI_REMOTE_CQ_DATA, data);
 }
 
-static ssize_t tagged_injectdata(struct fid_ep *ep, const void *buffer, size_t length,
-				 uint64_t data, fi_addr_t peer, uint64_t tag)
+static RS_HOT ssize_t tagged_injectdata(struct fid_ep *ep, const void *buffer, size_t length,
+					uint64_t data, fi_addr_t peer, uint64_t tag)
 {
 	if (rs_likely(inject_short(ep, FI_TAGGED, buffer, length, peer, tag, FI_REMOTE_CQ_DATA,
 				   data)))

@@ -143,7 +143,8 @@ static bool place(const struct rs_envelope *envelope, bool tagged, const void *p
 	return true;
 }
 
-static RS_NOINLINE void take_slowly(struct rs_peer *peer, struct rs_reader reader, bool tagged)
+static RS_HOT RS_NOINLINE void take_slowly(struct rs_peer *peer, struct rs_reader reader,
+					   bool tagged)
 {
 	struct rs_endpoint *endpoint = peer->endpoint;
 	struct rs_envelope envelope = { .peer = peer };
@@ -210,7 +211,7 @@ void rs_arrival_take_message(struct rs_peer *peer, struct rs_reader reader)
 	take(peer, reader, false);
 }
 
-void rs_arrival_take_tagged(struct rs_peer *peer, struct rs_reader reader)
+RS_HOT void rs_arrival_take_tagged(struct rs_peer *peer, struct rs_reader reader)
 {
 	take(peer, reader, true);
 }

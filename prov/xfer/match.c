@@ -162,7 +162,8 @@ static bool scan_posted(struct rs_posted_queue *queue, uint64_t tag, uint64_t so
 	return true;
 }
 
-struct rs_posted *rs_posted_search(struct rs_posted_queue *queue, uint64_t tag, uint64_t source)
+RS_HOT struct rs_posted *rs_posted_search(struct rs_posted_queue *queue, uint64_t tag,
+					  uint64_t source)
 {
 	struct rs_posted *best = NULL;
 
@@ -212,13 +213,13 @@ void rs_arrived_queue_forget(struct rs_arrived_queue *queue)
 	}
 }
 
-void rs_arrived_add(struct rs_arrived_queue *queue, struct rs_arrived *arrived)
+RS_HOT void rs_arrived_add(struct rs_arrived_queue *queue, struct rs_arrived *arrived)
 {
 	arrived->filings = NULL;
 	rs_list_append(&queue->items, &arrived->node);
 }
 
-void rs_arrived_remove(struct rs_arrived_queue *queue, struct rs_arrived *arrived)
+RS_HOT void rs_arrived_remove(struct rs_arrived_queue *queue, struct rs_arrived *arrived)
 {
 	for (struct rs_view_filing *link = arrived->filings; link; link = link->next) {
 		struct rs_shape *view = link->filing.shape;

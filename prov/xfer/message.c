@@ -3,7 +3,7 @@
 
 #include "channel/transfer.h"
 
-struct rs_message *rs_message_make(const struct rs_envelope *envelope, bool tagged)
+RS_HOT struct rs_message *rs_message_make(const struct rs_envelope *envelope, bool tagged)
 {
 	struct rs_inbox *inbox = envelope->receiver->inbox;
 	size_t length = rs_envelope_payload(envelope);
@@ -65,7 +65,7 @@ static void give_back(struct rs_message *message)
 		rs_scrap_put(&inbox->large_messages, message, sizeof(*message) + length);
 }
 
-void rs_message_free(struct rs_message *message)
+RS_HOT void rs_message_free(struct rs_message *message)
 {
 	const struct rs_envelope *envelope = &message->envelope;
 	struct rs_peer *peer = envelope->peer;

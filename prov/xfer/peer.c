@@ -46,7 +46,7 @@ static void unlist(struct rs_peer *peer)
 	peer->stranger = false;
 }
 
-void rs_peer_release(struct rs_peer *peer)
+RS_HOT void rs_peer_release(struct rs_peer *peer)
 {
 	if (--peer->holds)
 		return;
@@ -378,7 +378,7 @@ static RS_NOINLINE void take_other_frame(struct rs_peer *peer, uint8_t type,
 	}
 }
 
-static void on_frame(struct rs_channel *channel, uint8_t type, struct rs_reader reader)
+static RS_HOT void on_frame(struct rs_channel *channel, uint8_t type, struct rs_reader reader)
 {
 	if (rs_likely(type == RS_FRAME_TAGGED))
 		rs_arrival_take_tagged(rs_peer_of(channel), reader);

@@ -170,7 +170,7 @@ static RS_NOINLINE void stop_polling_idle_pairs(struct rs_shm *shm)
 		barrier_for_all(shm);
 }
 
-bool rs_shm_poll(struct rs_probe *probe)
+RS_HOT bool rs_shm_poll(struct rs_probe *probe)
 {
 	struct rs_shm *shm = rs_container_of(probe, struct rs_shm, probe);
 	bool any = false;
