@@ -64,6 +64,96 @@ RS_TEST(burst_of_each_small_size_is_read_in_order_in_batches)
 	}
 }
 
+#define RUN_LIMIT 100
+#define SLOT 40
+
+struct planned {
+	size_t size;
+	uint64_t tag;
+	bool silent;
+	uint8_t target[SLOT];
+};
+
+/* Now and then a message is too long for a run, has no entry, or overtakes the one before. */
+static void post_run(struct rs_node *a, struct rs_node *b, struct planned *plans, size_t count,
+		     const uint8_t *source, uint64_t *random)
+{
+	size_t swap = rs_random_below(random, 4 * count);
+
+	for (size_t i = 0; i < count; i++) {
+		plans[i] =
+			(struct planned){ .size = rs_random_below(random, 34),
+					  .tag = i,
+					  .silent = i + 1 < count && !rs_random_below(random, 50) };
+		memset(plans[i].target, RS_BLANK, SLOT);
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct planned *plan =
+			&plans[swap + 1 < count && i - swap < 2 ? 2 * swap + 1 - i : i];
+		struct iovec iov = { plan->target, SLOT };
+		struct fi_msg_tagged receive = { &iov,	    NULL, 1,	FI_ADDR_UNSPEC,
+						 plan->tag, 0,	  plan, 0 };
+
+		RS_POST(fi_trecvmsg(b->ep, &receive, plan->silent ? 0 : FI_COMPLETION));
+	}
+	for (size_t i = 0; i < count; i++)
+		inject(a, source + i, plans[i].size, i);
+}
+
+static void expect_entry(const char *bytes, size_t size, struct planned *plan)
+{
+	struct fi_cq_tagged_entry expected = { plan,
+					       FI_RECV | FI_TAGGED |
+						       (plan->tag % 2 ? FI_REMOTE_CQ_DATA : 0),
+					       plan->size,
+					       plan->target,
+					       plan->tag % 2 ? ~plan->tag : 0,
+					       plan->tag };
+
+	assert_memory_equal(bytes, &expected, size);
+}
+
+static void read_runs(enum fi_cq_format format, size_t entry_size)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN, .cq.format = format, .selective = true);
+	uint8_t *source = rs_bytes_random(RUN_LIMIT + SLOT);
+	uint64_t random = format;
+
+	b->away = true;
+	for (size_t round = 0; round < rs_test_scale(100, 5000); round++) {
+		size_t count = 1 + rs_random_below(&random, RUN_LIMIT), awaited = 0, read = 0;
+		struct fi_cq_tagged_entry room[RUN_LIMIT + 1];
+		struct planned plans[RUN_LIMIT];
+		char *entries = memset(room, RS_BLANK, sizeof(room));
+
+		post_run(a, b, plans, count, source, &random);
+		for (size_t i = 0; i < count; i++)
+			awaited += !plans[i].silent;
+		while (read < awaited)
+			read += RS_RETRY(fi_cq_read(b->cq, entries + read * entry_size,
+						    1 + rs_random_below(&random, awaited - read)));
+		rs_bytes_expect_blank(entries + awaited * entry_size, entry_size);
+		for (size_t i = 0; i < count; i++) {
+			rs_bytes_expect(plans[i].target, source + i, plans[i].size);
+			rs_bytes_expect_blank(plans[i].target + plans[i].size,
+					      SLOT - plans[i].size);
+			if (!plans[i].silent)
+				expect_entry(entries, entry_size, &plans[i]);
+			entries += plans[i].silent ? 0 : entry_size;
+		}
+	}
+	rs_node_close(a);
+	rs_node_close(b);
+}
+
+RS_TEST(runs_of_short_messages_give_each_format_its_entries)
+{
+	read_runs(FI_CQ_FORMAT_CONTEXT, sizeof(struct fi_cq_entry));
+	read_runs(FI_CQ_FORMAT_MSG, sizeof(struct fi_cq_msg_entry));
+	read_runs(FI_CQ_FORMAT_DATA, sizeof(struct fi_cq_data_entry));
+	read_runs(FI_CQ_FORMAT_TAGGED, sizeof(struct fi_cq_tagged_entry));
+}
+
 RS_TEST(unusual_message_keeps_its_place_among_plain_ones)
 {
 	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);

@@ -109,14 +109,20 @@ RS_INLINE bool rs_engine_progress(struct rs_engine *engine)
 	return active;
 }
 
+RS_INLINE bool rs_engine_owes_a_round(const struct rs_engine *engine)
+{
+	return engine->shortcuts >= RS_SHORTCUT_LIMIT;
+}
+
 /*
- * Under the lock, in place of that for a caller who has entries to read already. It only sends what
- * was gathered: messages that it took in now would come before their receives. Returns false, with
- * nothing done, after several such in a row, or if an acknowledgement might spare several copies.
+ * Under the lock, in place of a round, for a caller who has entries to read already. It only sends
+ * what was gathered: messages that it took in now would come before their receives. Returns false,
+ * with nothing done, after several such in a row, or if an acknowledgement might spare several
+ * copies.
  */
 RS_INLINE bool rs_engine_try_only_to_flush(struct rs_engine *engine)
 {
-	if (engine->shortcuts >= RS_SHORTCUT_LIMIT || engine->site.arrears.count > 1 ||
+	if (rs_engine_owes_a_round(engine) || engine->site.arrears.count > 1 ||
 	    !rs_site_paces(&engine->site))
 		return false;
 	engine->shortcuts++;
@@ -134,8 +140,7 @@ RS_INLINE bool rs_engine_try_only_to_flush(struct rs_engine *engine)
  */
 RS_INLINE bool rs_engine_allows_shortcut(const struct rs_engine *engine)
 {
-	return engine->shortcuts < RS_SHORTCUT_LIMIT &&
-	       !rs_poller_has_several_probes(&engine->poller);
+	return !rs_engine_owes_a_round(engine) && !rs_poller_has_several_probes(&engine->poller);
 }
 
 RS_INLINE void rs_engine_count_shortcut(struct rs_engine *engine)

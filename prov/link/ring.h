@@ -159,6 +159,11 @@ RS_INLINE void rs_ring_step(struct rs_ring_reader *reader, size_t length)
 	reader->tail += rs_ring_footprint(length);
 }
 
+RS_INLINE size_t rs_ring_lines_left(const struct rs_ring_reader *reader)
+{
+	return (RS_RING_SIZE - reader->tail % RS_RING_SIZE) / RS_CACHE_LINE;
+}
+
 /* In a stream. A record's start is known only from the one before, so misses would not overlap. */
 RS_INLINE void rs_ring_read_ahead(const struct rs_ring_reader *reader)
 {
@@ -228,6 +233,18 @@ RS_INLINE void rs_rings_own(const struct rs_rings *rings, const char *bytes, siz
 	for (line += rings->in_dialogue ? 2 * RS_CACHE_LINE : 0; line < bytes + length;
 	     line += RS_CACHE_LINE)
 		rs_own_line(line);
+}
+
+/* Owns and steps over so many records of one line each. */
+RS_INLINE void rs_rings_step_over_lines(struct rs_rings *rings, size_t count)
+{
+	const char *first = (const char *)rs_ring_word(rings->reader.bytes, rings->reader.tail);
+
+	if (rs_rings_should_own(rings, RS_RING_SHORT_FRAME)) {
+		for (size_t i = 0; i < count; i++)
+			rs_own_line(first + i * RS_CACHE_LINE);
+	}
+	rings->reader.tail += count * RS_CACHE_LINE;
 }
 
 /* The writer reads this only when it runs short of room, so the line mostly stays here. */

@@ -121,6 +121,9 @@ RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, f
 			rs_lock_leave_biased(&engine->lock);
 			return result;
 		}
+	} else if (cq->completions.partner && rs_engine_owes_a_round(engine)) {
+		/* The round is for the others: the next read takes this one's messages faster. */
+		rs_channel_pause(&cq->completions.partner->channel);
 	}
 	active = progress_for(cq, count);
 	result = take(&cq->completions, buffer, count, sources, entry_size);

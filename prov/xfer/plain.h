@@ -6,6 +6,10 @@
 #define RS_XFER_PLAIN_H
 
 #include "xfer/receive.h"
+#include "xfer/run.h"
+
+/* In the first word of a frame. */
+#define RS_HEAD_WITH_DATA ((uint64_t)RS_WIRE_DATA << 8 * offsetof(struct rs_wire_head, flags))
 
 /* The peer can change a frame in shared memory, so each word is read once. It may be unaligned. */
 RS_INLINE uint64_t rs_frame_word(const char *frame, size_t offset)
@@ -30,6 +34,33 @@ RS_INLINE void rs_plain_make_partner(struct rs_receiver *receiver, struct rs_pee
 		receiver->completions->partner = peer;
 }
 
+/* What a receive must have among its flags to get an entry. */
+RS_INLINE uint64_t rs_plain_needed_flags(const struct rs_receiver *receiver)
+{
+	return receiver->selective ? FI_COMPLETION : 0;
+}
+
+RS_INLINE bool rs_plain_fits(const struct rs_receive *receive, uint64_t needed, size_t length)
+{
+	return (receive->flags & (RS_RECEIVE_UNUSUAL | needed)) == needed &&
+	       length <= receive->buffer.length;
+}
+
+RS_INLINE struct fi_cq_tagged_entry rs_plain_entry(const struct rs_receive *receive, bool tagged,
+						   const char *frame, uint64_t head, uint64_t tag,
+						   size_t length)
+{
+	return (struct fi_cq_tagged_entry){
+		.op_context = receive->context,
+		.flags = FI_RECV | (tagged ? FI_TAGGED : FI_MSG) |
+			 (head & RS_HEAD_WITH_DATA ? FI_REMOTE_CQ_DATA : 0),
+		.len = length,
+		.buf = receive->buffer.iov[0].iov_base,
+		.data = rs_frame_word(frame, offsetof(struct rs_wire_message, data)),
+		.tag = tag,
+	};
+}
+
 /*
  * Gives such a frame, with a payload of @length bytes, to its receive, and fills in @entry. It
  * looks beyond the oldest receive only if it may @search. Where it returns false it has done
@@ -39,33 +70,24 @@ RS_INLINE bool rs_plain_deliver(struct rs_peer *peer, struct rs_receiver *receiv
 				bool search, const char *frame, size_t length,
 				struct fi_cq_tagged_entry *entry)
 {
-	const uint64_t with_data = RS_WIRE_DATA << 8 * offsetof(struct rs_wire_head, flags);
 	uint64_t head = rs_frame_word(frame, 0);
 	uint64_t tag = tagged ? rs_frame_word(frame, offsetof(struct rs_wire_message, tag)) : 0;
 	struct rs_inbox *inbox = &receiver->own_inbox;
 	struct rs_receive *receive;
 	struct rs_posted *posted;
 
-	if (rs_unlikely((head & ~with_data) != (tagged ? RS_FRAME_TAGGED : RS_FRAME_MESSAGE)))
+	if (rs_unlikely((head & ~RS_HEAD_WITH_DATA) !=
+			(tagged ? RS_FRAME_TAGGED : RS_FRAME_MESSAGE)))
 		return false;
 	posted = search ? rs_posted_find(&inbox->posted[tagged], tag, peer->index)
 			: rs_posted_oldest_if(&inbox->posted[tagged], tag, peer->index);
 	if (rs_unlikely(!posted))
 		return false;
 	receive = rs_receive_of(posted);
-	if (rs_unlikely((receive->flags & RS_RECEIVE_UNUSUAL) || length > receive->buffer.length ||
-			(receiver->selective && !(receive->flags & FI_COMPLETION))))
+	if (rs_unlikely(!rs_plain_fits(receive, rs_plain_needed_flags(receiver), length)))
 		return false;
 
-	*entry = (struct fi_cq_tagged_entry){
-		.op_context = receive->context,
-		.flags = FI_RECV | (tagged ? FI_TAGGED : FI_MSG) |
-			 (head & with_data ? FI_REMOTE_CQ_DATA : 0),
-		.len = length,
-		.buf = receive->buffer.iov[0].iov_base,
-		.data = rs_frame_word(frame, offsetof(struct rs_wire_message, data)),
-		.tag = tag,
-	};
+	*entry = rs_plain_entry(receive, tagged, frame, head, tag, length);
 	rs_copy(receive->buffer.iov[0].iov_base, frame + sizeof(struct rs_wire_message), length);
 	rs_posted_remove(posted);
 	rs_pool_put(&inbox->receives, receive);
@@ -138,6 +160,8 @@ RS_INLINE size_t rs_plain_read(struct rs_peer *partner, char *entries, size_t co
 		count = 1;
 	if (!rs_plain_take_record(partner, rings, word, entries, entry_size))
 		return 0;
+	if (taken < count && rs_ring_peek(&rings->reader, &word))
+		taken += rs_run_take(partner, rings, entries + entry_size, count - 1, entry_size);
 	for (; taken < count && rs_ring_peek(&rings->reader, &word); taken++) {
 		rs_ring_read_ahead(&rings->reader);
 		if (!rs_plain_take_record(partner, rings, word, entries + taken * entry_size,
