@@ -74,11 +74,11 @@ struct planned {
 	uint8_t target[SLOT];
 };
 
-/* Now and then a message is too long for a run, has no entry, or overtakes the one before. */
+/* Now and then a message is too long for a run, has no entry, or has to be searched for. */
 static void post_run(struct rs_node *a, struct rs_node *b, struct planned *plans, size_t count,
 		     const uint8_t *source, uint64_t *random)
 {
-	size_t swap = rs_random_below(random, 4 * count);
+	size_t shift = rs_random_below(random, 4 * count);
 
 	for (size_t i = 0; i < count; i++) {
 		plans[i] =
@@ -88,8 +88,7 @@ static void post_run(struct rs_node *a, struct rs_node *b, struct planned *plans
 		memset(plans[i].target, RS_BLANK, SLOT);
 	}
 	for (size_t i = 0; i < count; i++) {
-		struct planned *plan =
-			&plans[swap + 1 < count && i - swap < 2 ? 2 * swap + 1 - i : i];
+		struct planned *plan = &plans[shift < count ? (i + shift) % count : i];
 		struct iovec iov = { plan->target, SLOT };
 		struct fi_msg_tagged receive = { &iov,	    NULL, 1,	FI_ADDR_UNSPEC,
 						 plan->tag, 0,	  plan, 0 };
@@ -120,7 +119,7 @@ static void read_runs(enum fi_cq_format format, size_t entry_size)
 	uint64_t random = format;
 
 	b->away = true;
-	for (size_t round = 0; round < rs_test_scale(100, 5000); round++) {
+	for (size_t round = 0; round < rs_test_scale(1000, 20000); round++) {
 		size_t count = 1 + rs_random_below(&random, RUN_LIMIT), awaited = 0, read = 0;
 		struct fi_cq_tagged_entry room[RUN_LIMIT + 1];
 		struct planned plans[RUN_LIMIT];
