@@ -175,6 +175,25 @@ RS_TEST(answers_do_not_wait_behind_the_budgets)
 	drain(b, count);
 }
 
+RS_TEST(blocking_sends_arrive_though_their_sender_makes_no_further_call)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
+	uint8_t *source = rs_bytes_random(2000 + 12), *sent = rs_bytes_blank(2000);
+	struct fi_cq_tagged_entry entry;
+
+	rs_exchange(a, b, 2000);
+	a->away = true;
+	for (uint64_t count = 1; count <= 12; count++) {
+		for (uint64_t tag = 0; tag < count; tag++) {
+			rs_send(a, memcpy(sent, source + tag, 2000), 2000, tag, 0);
+			RS_RETURNS(1, RS_RETRY(fi_cq_read(a->cq, &entry, 1)));
+		}
+		memset(sent, 0, 2000);
+		for (uint64_t tag = 0; tag < count; tag++)
+			rs_expect_next(b, tag, source + tag, 2000);
+	}
+}
+
 RS_TEST(burst_arrives_though_its_sender_makes_no_further_call)
 {
 	RS_PAIR(a, b);

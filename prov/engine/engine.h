@@ -115,19 +115,20 @@ RS_INLINE bool rs_engine_owes_a_round(const struct rs_engine *engine)
 }
 
 /*
- * Under the lock, in place of a round, for a caller who has entries to read already. It only sends
- * what was gathered: messages that it took in now would come before their receives. Returns false,
- * with nothing done, after several such in a row, or if an acknowledgement might spare several
- * copies.
+ * Under the lock, in place of a round, for a caller who has entries to read already: messages that
+ * it took in now would come before their receives. What was gathered goes, unless the caller
+ * @may_send_more. Returns false, with nothing done, after several such in a row, or if an
+ * acknowledgement might spare several copies.
  */
-RS_INLINE bool rs_engine_try_only_to_flush(struct rs_engine *engine)
+RS_INLINE bool rs_engine_try_to_skip_round(struct rs_engine *engine, bool may_send_more)
 {
 	if (rs_engine_owes_a_round(engine) || engine->site.arrears.count > 1 ||
 	    !rs_site_paces(&engine->site))
 		return false;
 	engine->shortcuts++;
 	rs_engine_count_poll(engine);
-	rs_poller_flush(&engine->poller);
+	if (!may_send_more)
+		rs_poller_flush(&engine->poller);
 	if (rs_unlikely(engine->site.arrears.count))
 		rs_arrears_settle(&engine->site.arrears);
 	rs_engine_settle(engine);

@@ -67,6 +67,13 @@ static ssize_t take_and_show(struct rs_cq *cq, void *buffer, size_t count, fi_ad
 	return result;
 }
 
+/* A caller who waits for each send by itself has not ended its burst by that. */
+RS_INLINE bool holds_a_lone_send(const struct rs_completions *completions)
+{
+	return rs_completions_count(completions) == 1 &&
+	       rs_completions_first(completions)->entry.flags & FI_SEND;
+}
+
 /* An error may be a peek's miss, and then its caller is still waiting. */
 RS_INLINE bool progress_for(struct rs_cq *cq, size_t count)
 {
@@ -74,7 +81,7 @@ RS_INLINE bool progress_for(struct rs_cq *cq, size_t count)
 
 	return (rs_completions_count(&cq->completions) && count &&
 		!rs_completions_first(&cq->completions)->failure &&
-		rs_engine_try_only_to_flush(engine)) ||
+		rs_engine_try_to_skip_round(engine, holds_a_lone_send(&cq->completions))) ||
 	       rs_engine_progress(engine);
 }
 
