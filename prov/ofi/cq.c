@@ -128,7 +128,8 @@ RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, f
 			rs_lock_leave_biased(&engine->lock);
 			return result;
 		}
-	} else if (cq->completions.partner && rs_engine_owes_a_round(engine)) {
+	} else if (cq->completions.partner && rs_engine_owes_a_round(engine) &&
+		   rs_site_paces(&engine->site)) {
 		/* The round is for the others: the next read takes this one's messages faster. */
 		rs_channel_pause(&cq->completions.partner->channel);
 	}
