@@ -168,6 +168,18 @@ static void dialogue_claims_by_storing(void **state)
 		assert_int_equal(!ring[at], at >= RS_SHM_APART && at < 1024);
 }
 
+static void record_that_waits_is_not_held_up_by_a_claim(void **state)
+{
+	const uint64_t tail = 8192;
+
+	memset(ring, 1, 4096);
+	pair.rings.writer.free_until = 4096;
+	pair.rings.reader.tail = tail;
+	*rs_ring_word(ring, tail) = rs_ring_lap(tail) << RS_RING_LAP_SHIFT;
+	rs_shm_claim_ahead(&pair, 2000);
+	assert_null(memchr(ring, 0, 4096));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -179,6 +191,7 @@ int main(void)
 		cmocka_unit_test_setup(lines_that_bypass_the_caches_are_not_owned, set_up),
 		cmocka_unit_test_setup(long_records_are_owned_only_for_a_large_gain, set_up),
 		cmocka_unit_test_setup(dialogue_claims_by_storing, set_up),
+		cmocka_unit_test_setup(record_that_waits_is_not_held_up_by_a_claim, set_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

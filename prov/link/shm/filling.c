@@ -122,8 +122,12 @@ void rs_shm_claim_ahead(struct rs_shm_pair *pair, size_t length)
 	uint64_t end = rs_min(writer->head + rs_min(length + RS_SHM_APART, MOST_CLAIMED),
 			      writer->free_until);
 	bool in_dialogue = pair->filling.heard != (uint32_t)pair->rings.reader.tail;
+	uint64_t word;
 
 	pair->filling.heard = (uint32_t)pair->rings.reader.tail;
+	/* Where the two ends' records cross, there is no wait to do this in. */
+	if (in_dialogue && rs_ring_peek(&pair->rings.reader, &word))
+		return;
 	if (length > RS_COPY_STEP + RS_SHM_APART &&
 	    (pair->filling.way != RS_COPY_IN_STEPS || pair->filling.phase != RS_SHM_USING))
 		return;
