@@ -160,6 +160,8 @@ RS_INLINE size_t rs_plain_read(struct rs_peer *partner, char *entries, size_t co
 		count = 1;
 	if (!rs_plain_take_record(partner, rings, word, entries, entry_size))
 		return 0;
+	if (rs_list_empty(&partner->endpoint->receivers->own_inbox.posted[true].items))
+		count = 1;
 	if (taken < count && rs_ring_peek(&rings->reader, &word))
 		taken += rs_run_take(partner, rings, entries + entry_size, count - 1, entry_size);
 	for (; taken < count && rs_ring_peek(&rings->reader, &word); taken++) {
