@@ -12,6 +12,7 @@
 #define DEPTH 8192
 #define SIGNAL_TAG DEPTH
 #define LINE 64
+#define NEIGHBOURS 12
 #define WORK_STEPS 100000 /* about 0.1 ms */
 /* Both ranks' buffers together are several times any cache. */
 #define COLD_BYTES (128 << 20)
@@ -138,6 +139,12 @@ static void work(void)
 	state = value;
 }
 
+static void work_for(int units)
+{
+	while (units--)
+		work();
+}
+
 static double working(size_t size, uint64_t count)
 {
 	int peer = !rs_measure.rank;
@@ -168,6 +175,27 @@ static double wavefront(size_t size, uint64_t count)
 		}
 		work();
 		await_receiver();
+	}
+	return rs_measure_now() - start;
+}
+
+/* As in a halo exchange with uneven loads: rank 1 is still at work when its messages come. */
+static double uneven(size_t size, uint64_t count)
+{
+	MPI_Request requests[2 * NEIGHBOURS];
+	double start = rs_measure_now();
+
+	while (count--) {
+		for (int i = 0; i < NEIGHBOURS; i++)
+			MPI_Irecv(rs_measure.in, size, MPI_BYTE, !rs_measure.rank, 0,
+				  MPI_COMM_WORLD, &requests[i]);
+		work_for(rs_measure.rank ? 100 : 60);
+		for (int i = 0; i < NEIGHBOURS; i++) {
+			MPI_Isend(rs_measure.out, size, MPI_BYTE, !rs_measure.rank, 0,
+				  MPI_COMM_WORLD, &requests[NEIGHBOURS + i]);
+			work_for(rs_measure.rank ? 0 : 2);
+		}
+		MPI_Waitall(2 * NEIGHBOURS, requests, MPI_STATUSES_IGNORE);
 	}
 	return rs_measure_now() - start;
 }
@@ -320,6 +348,7 @@ static const struct rs_column columns[] = {
 	{ "probed", probed, 0, RS_WINDOW, RS_MICROSECONDS, .receiver = 1 },
 	{ "working", working, 0, 1, RS_MICROSECONDS, .receiver = 1 },
 	{ "wavefront", wavefront, 0, 1, RS_MICROSECONDS, .receiver = 1 },
+	{ "uneven", uneven, 0, 1, RS_MICROSECONDS, .receiver = 1 },
 	{ "overlap", overlap, 0, 1, RS_PERCENT, .receiver = 0 },
 	{ 0 },
 };

@@ -80,7 +80,7 @@ plan_variants() {
 	local variant list
 	read -ra list <<<"${sizes:-8 4096 65536 1048576 16777216}"
 	heading="Other ways to send" rows=$open_mpi_rows unit=µs
-	for variant in cold unaligned fresh both early blocking probed working wavefront; do
+	for variant in cold unaligned fresh both early blocking probed working wavefront uneven; do
 		add_sized "$variant" "${variant/both/both ways}" "${list[@]}"
 	done
 }

@@ -48,6 +48,7 @@ struct rs_site {
 	/* Messages may be left in their links for now, since the caller is quick to take them. */
 	atomic_bool paces;
 	atomic_bool shares_core; /* other threads wait for its processor, so peers may too */
+	uint64_t asked_at;	 /* a peer last waited for an answer that takes no receive; or 0 */
 	struct rs_arrears arrears;
 	struct rs_settings settings;
 
@@ -97,6 +98,11 @@ static inline void rs_site_observe(struct rs_site *site, enum rs_incident incide
 static inline bool rs_site_paces(const struct rs_site *site)
 {
 	return atomic_load_explicit(&site->paces, memory_order_relaxed);
+}
+
+static inline void rs_site_note_question(struct rs_site *site)
+{
+	site->asked_at = site->agenda.now;
 }
 
 static inline bool rs_site_shares_core(const struct rs_site *site)

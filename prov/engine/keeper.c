@@ -11,6 +11,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "engine/deference.h"
 #include "engine/engine.h"
 
 #define SHORTEST_PERIOD (2 * RS_MILLISECOND)
@@ -25,6 +26,8 @@
 /* Beside a sleeper, a thread that polls this often in a period does the keeper's work for it. */
 #define BUSY_POLLS 64
 #define BUSY_PERIODS 8
+/* After a peer has waited for an answer, it is taken to do so again for so long. */
+#define PROMPT_TIME RS_SECOND
 #define BRISK_GAP (50 * RS_MICROSECOND)
 
 static void ring(struct rs_keeper *keeper)
@@ -75,7 +78,14 @@ done:
 	return time;
 }
 
-static void serve(struct rs_engine *engine)
+static bool is_awaited(const struct rs_engine *engine)
+{
+	return engine->sleepers || (engine->site.asked_at &&
+				    engine->site.agenda.now < engine->site.asked_at + PROMPT_TIME);
+}
+
+/* One that was @called has a caller who counts on it. */
+static void serve(struct rs_engine *engine, struct rs_deference *deference, bool called)
 {
 	struct rs_keeper *keeper = &engine->keeper;
 	uint64_t active_at = 0, counted_at = 0;
@@ -87,6 +97,7 @@ static void serve(struct rs_engine *engine)
 	polls = polls_of(engine);
 	while (atomic_load(&keeper->serving) && !atomic_load(&keeper->stopping)) {
 		uint64_t time;
+		bool prompt;
 
 		if (polls_of(engine) - polls > BUSY_POLLS) {
 			atomic_store(&keeper->serving, false);
@@ -96,9 +107,11 @@ static void serve(struct rs_engine *engine)
 			counted_at = engine->site.agenda.now;
 			polls = polls_of(engine);
 		}
-		atomic_store(&keeper->summoned, false);
+		called |= atomic_exchange(&keeper->summoned, false);
 		time = run_engine(engine, &active_at);
+		prompt = called || is_awaited(engine);
 		rs_lock_release(&engine->lock);
+		rs_deference_set(deference, !prompt);
 		if (time)
 			doze(keeper, engine->poller.fd, time);
 		rs_lock_let_others_in(&engine->lock);
@@ -204,6 +217,7 @@ static void *keep(void *argument)
 	struct rs_engine *engine = argument;
 	struct rs_keeper *keeper = &engine->keeper;
 	struct gauge gauge = { .periods = PERIODS_PER_MEASURE };
+	struct rs_deference deference = { 0 };
 	unsigned int busy_periods = 0;
 
 	pthread_setname_np(pthread_self(), "ripstop-keeper");
@@ -219,7 +233,8 @@ static void *keep(void *argument)
 		if (called ||
 		    (polls == polls_of(engine) && !is_in_one_call(engine, &busy_periods))) {
 			set_pace(engine, false, false);
-			serve(engine);
+			serve(engine, &deference, called);
+			rs_deference_set(&deference, false);
 			set_pace(engine, true, true);
 			gauge.served = true;
 		} else {

@@ -317,6 +317,7 @@ void rs_access_serve(struct rs_peer *peer, uint8_t type, struct rs_reader reader
 		rs_channel_put_back(&peer->channel, reader.left);
 		return;
 	}
+	rs_site_note_question(peer->endpoint->hub.site);
 	access.peer = peer;
 	if (rs_reader_take(&reader, &access.frame, sizeof(access.frame)))
 		cause = check(&access, type, &reader);

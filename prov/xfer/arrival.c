@@ -156,6 +156,8 @@ static RS_HOT RS_NOINLINE void take_slowly(struct rs_peer *peer, struct rs_reade
 		rs_channel_violation(&peer->channel, "a malformed message");
 		return;
 	}
+	if (envelope.flags & RS_WIRE_ANSWER)
+		rs_site_note_question(endpoint->hub.site);
 	if (frame.head.context >= endpoint->receiver_count || !(endpoint->caps & FI_RECV)) {
 		turn_down(&envelope, FI_RIPSTOP_CAUSE_NO_RECEIVER);
 	} else {
