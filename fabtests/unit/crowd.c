@@ -84,10 +84,18 @@ static void thread_that_passes_through_is_no_crowd(void **state)
 static void process_that_has_had_a_core_to_itself_is_in_no_crowd(void **state)
 {
 	poll_in_vain(1024, 20);
-	rs_crowd_note_share(&crowd, RS_SECOND / 2, RS_SECOND);
+	rs_crowd_note_share(&crowd, RS_SECOND / 2, 10, RS_SECOND);
 	assert_true(crowded);
-	rs_crowd_note_share(&crowd, RS_SECOND * 9 / 10, RS_SECOND);
+	rs_crowd_note_share(&crowd, RS_SECOND * 9 / 10, 10000, RS_SECOND);
 	assert_false(crowded);
+}
+
+static void process_that_takes_short_turns_is_in_a_crowd(void **state)
+{
+	assert_false(rs_crowd_note_share(&crowd, RS_SECOND / 8, 100, RS_SECOND));
+	assert_false(crowded);
+	assert_true(rs_crowd_note_share(&crowd, RS_SECOND / 8, 10000, RS_SECOND));
+	assert_true(crowded);
 }
 
 int main(void)
@@ -97,6 +105,7 @@ int main(void)
 		cmocka_unit_test_setup(spinning_yields_soon_for_as_long_as_that_is_taken_up,
 				       set_up),
 		cmocka_unit_test_setup(caller_with_work_between_its_polls_keeps_its_share, set_up),
+		cmocka_unit_test_setup(process_that_takes_short_turns_is_in_a_crowd, set_up),
 		cmocka_unit_test_setup(thread_that_passes_through_is_no_crowd, set_up),
 		cmocka_unit_test_setup(process_that_has_had_a_core_to_itself_is_in_no_crowd,
 				       set_up),

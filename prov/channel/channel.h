@@ -14,8 +14,6 @@
  */
 #define RS_WHOLE_LIMIT 16384
 #define RS_TRAIL_CLASSES 3
-/* Where nothing can be timed, two copies won up to here on every processor that was tried. */
-#define RS_UNTIMED_TRAIL_LIMIT 32768
 
 /* A ring's reader takes back the two lines that it polls, so what lies there is written last. */
 #define RS_POLLED_PAYLOAD (RS_CACHE_LINE + RS_RING_SHORT_FRAME - sizeof(struct rs_wire_message))
@@ -256,8 +254,7 @@ RS_INLINE bool rs_channel_takes_whole(struct rs_channel *channel, size_t length)
 RS_INLINE bool rs_channel_can_trail(struct rs_channel *channel, size_t length)
 {
 	return rs_is_trail_size(length) &&
-	       (channel->trails[rs_trail_class(length)] ||
-		(length <= RS_UNTIMED_TRAIL_LIMIT && rs_hub_cannot_time(channel->hub))) &&
+	       (channel->trails[rs_trail_class(length)] || rs_hub_cannot_time(channel->hub)) &&
 	       rs_channel_has_room_for(channel, length);
 }
 

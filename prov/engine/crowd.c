@@ -10,6 +10,8 @@
 #define POLLS_IN_A_CROWD 2
 /* A caller who takes longer over so few has work between its polls, or yields by itself. */
 #define SPIN_TIME RS_MICROSECOND
+/* A process that loses its processor more often than this shares it with other ranks. */
+#define LONGEST_TURN (500 * RS_MICROSECOND)
 #define LOOKS_PER_JUDGEMENT 64
 
 static void set_crowded(struct rs_crowd *crowd, bool crowded)
@@ -49,10 +51,15 @@ static void yield_and_judge(struct rs_crowd *crowd)
 				    yield_is_taken_up()));
 }
 
-void rs_crowd_note_share(struct rs_crowd *crowd, uint64_t used, uint64_t elapsed)
+bool rs_crowd_note_share(struct rs_crowd *crowd, uint64_t used, uint64_t switches, uint64_t elapsed)
 {
+	bool takes_turns = switches * LONGEST_TURN > elapsed;
+
 	if (used > elapsed - elapsed / 4)
 		set_crowded(crowd, false);
+	else if (takes_turns)
+		set_crowded(crowd, true);
+	return takes_turns;
 }
 
 RS_HOT void rs_crowd_consider_yielding(struct rs_crowd *crowd, unsigned int idle_polls)

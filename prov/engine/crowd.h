@@ -24,8 +24,12 @@ struct rs_crowd {
 void rs_crowd_init(struct rs_crowd *crowd, atomic_bool *crowded);
 void rs_crowd_consider_yielding(struct rs_crowd *crowd, unsigned int idle_polls);
 
-/* The process has @used so much processor time. One that never waits would never judge again. */
-void rs_crowd_note_share(struct rs_crowd *crowd, uint64_t used, uint64_t elapsed);
+/*
+ * The process has @used so much processor time, and lost a processor in so many @switches. A caller
+ * whose waits are all short never judges by itself. Returns whether it lost one often.
+ */
+bool rs_crowd_note_share(struct rs_crowd *crowd, uint64_t used, uint64_t switches,
+			 uint64_t elapsed);
 
 /* After a poll that @found something to do or to report, or did not. */
 RS_INLINE void rs_crowd_note_poll(struct rs_crowd *crowd, bool found)

@@ -19,8 +19,6 @@
 /* Watching may take one part in so many of a core, as measured over so many periods. */
 #define WATCH_SHARE 150
 #define PERIODS_PER_MEASURE 16
-/* A process that loses its processor more often than this shares it with other ranks. */
-#define CROWDED_TURN (500 * RS_MICROSECOND)
 /* In a stream of events, going on is cheaper than sleeping between them. */
 #define LINGER_TIME (30 * RS_MICROSECOND)
 /* Beside a sleeper, a thread that polls this often in a period does the keeper's work for it. */
@@ -191,11 +189,10 @@ static void adapt_to_the_machine(struct rs_engine *engine, struct gauge *gauge)
 				 .wake_up = last.wake_up };
 	if (!last.since)
 		return;
-	rs_crowd_note_share(&engine->crowd, gauge->process_used - last.process_used,
-			    gauge->since - last.since);
 	if (!last.served)
 		gauge->wake_up = (gauge->used - last.used) / PERIODS_PER_MEASURE;
-	if ((uint64_t)(gauge->switches - last.switches) * CROWDED_TURN > gauge->since - last.since)
+	if (rs_crowd_note_share(&engine->crowd, gauge->process_used - last.process_used,
+				gauge->switches - last.switches, gauge->since - last.since))
 		keeper->period = LONGEST_PERIOD;
 	else
 		keeper->period = rs_min(rs_max(gauge->wake_up * WATCH_SHARE, SHORTEST_PERIOD),
