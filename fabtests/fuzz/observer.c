@@ -160,6 +160,7 @@ void observer_poll(void)
 		bool active = rs_poller_check(&observer.poller);
 
 		active |= rs_poller_probe(&observer.poller);
+		observer.polls++;
 		quiet = active ? 0 : quiet + 1;
 		rs_agenda_run_tasks(&observer.agenda);
 	}

@@ -21,6 +21,7 @@ struct observer_item {
 struct observer {
 	struct rs_poller poller;
 	struct rs_agenda agenda;
+	uint64_t polls;
 	struct rs_path *path; /* NULL before it is adopted, and once it is closed */
 };
 

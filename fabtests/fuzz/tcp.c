@@ -28,6 +28,17 @@ static int connect_ends(void)
 	return fd;
 }
 
+int __real_clock_gettime(clockid_t clock, struct timespec *time);
+
+/* The link times its reads and its bursts, and an input must always do the same. */
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
+{
+	if (clock != CLOCK_MONOTONIC)
+		return __real_clock_gettime(clock, time);
+	*time = rs_clock_timespec(RS_SECOND + observer.polls * 12 * RS_MICROSECOND);
+	return 0;
+}
+
 static void transmit(const void *bytes, size_t length)
 {
 	for (size_t at = 0; at < length && observer.path;) {

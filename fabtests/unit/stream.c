@@ -14,6 +14,18 @@ static struct rs_agenda agenda;
 static struct rs_link *tcp;
 static struct rs_path *path;
 static int far_end, frames;
+static uint64_t now = RS_SECOND;
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
+{
+	*time = rs_clock_timespec(now);
+	return 0;
+}
+
+static const struct rs_buffer *place_nowhere(struct rs_path *from, const struct rs_piece *piece)
+{
+	return NULL;
+}
 
 static void on_frame(struct rs_path *from, const void *bytes, size_t length)
 {
@@ -23,7 +35,7 @@ static void on_frame(struct rs_path *from, const void *bytes, size_t length)
 
 static struct rs_path *open_path(int *other_end)
 {
-	static const struct rs_path_events events = { .frame = on_frame };
+	static const struct rs_path_events events = { .frame = on_frame, .place = place_nowhere };
 	int fd = rs_socket_open(AF_UNIX, SOCK_STREAM), pair[2];
 	struct rs_path *made;
 
@@ -95,6 +107,32 @@ static void stream_that_is_not_polled_makes_no_pause(void **state)
 	assert_int_equal(frames_of_a_poll(), 2);
 }
 
+/* Returns how many of its bytes a poll takes, so long after the last. */
+static uint32_t bytes_of_a_poll(uint32_t length, uint64_t after)
+{
+	static const char bytes[8192];
+	uint32_t left = rs_tcp_stream_of(path)->landing.left;
+
+	assert_int_equal(write(far_end, bytes, length), length);
+	now += after;
+	frames_of_a_poll();
+	return left - rs_tcp_stream_of(path)->landing.left;
+}
+
+static void long_piece_is_read_less_often_until_its_end_is_near(void **state)
+{
+	const struct rs_tcp_piece_head head = { .word = RS_TCP_PIECE | 1 << 20 };
+
+	assert_int_equal(write(far_end, &head, sizeof(head)), sizeof(head));
+	frames_of_a_poll();
+	assert_int_equal(bytes_of_a_poll(100, 0), 100);
+	assert_int_equal(bytes_of_a_poll(100, 10 * RS_MICROSECOND), 0);
+	assert_int_equal(bytes_of_a_poll(100, 30 * RS_MICROSECOND), 200);
+	while (rs_tcp_stream_of(path)->landing.left > 65536)
+		assert_int_equal(bytes_of_a_poll(8192, 40 * RS_MICROSECOND), 8192);
+	assert_int_equal(bytes_of_a_poll(100, 0), 100);
+}
+
 static int low_mark(void)
 {
 	int bytes = 0;
@@ -142,6 +180,8 @@ static void frames_for_many_peers_in_one_call_share_a_block(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup_teardown(long_piece_is_read_less_often_until_its_end_is_near,
+						set_up, tear_down),
 		fixture_test(what_follows_comes_at_the_next_poll_and_nobody_sleeps_on_it),
 		fixture_test(stream_that_is_not_polled_makes_no_pause),
 		fixture_test(low_water_mark_is_raised_only_while_the_stream_is_polled),

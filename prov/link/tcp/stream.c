@@ -13,6 +13,10 @@
 /* After so many it is read on only some polls: a caller may have work of its own between them. */
 #define IDLE_POLLS_TO_THIN 4
 #define POLLS_PER_THIN_READ 4
+/* In bytes a nanosecond: no one connection brings them so fast. */
+#define FASTEST_FILLING 16
+#define LONGEST_FILLING (32 * RS_MICROSECOND)
+#define LARGEST_PACKET 65536
 #define DRAIN_TIME (500 * RS_MILLISECOND)
 
 static int watch_for(struct rs_tcp_stream *stream, uint32_t events)
@@ -258,8 +262,25 @@ static void flush_streams(struct rs_probe *probe)
 
 static bool is_worth_a_read(const struct rs_tcp_stream *stream)
 {
-	return stream->idle_polls < IDLE_POLLS_TO_THIN ||
+	return stream->idle_polls < IDLE_POLLS_TO_THIN || stream->landing.left > LARGEST_PACKET ||
 	       !(stream->idle_polls % POLLS_PER_THIN_READ);
+}
+
+/*
+ * Each read contends with the kernel for the socket, and may cost an acknowledgement. So amid a
+ * long piece they are spaced, though never by more than its rest could take to come.
+ */
+static bool is_left_to_fill(struct rs_tcp_stream *stream)
+{
+	uint64_t now;
+
+	if (rs_likely(stream->landing.left <= LARGEST_PACKET))
+		return false;
+	now = rs_clock_now();
+	if (now < stream->read_at)
+		return true;
+	stream->read_at = now + rs_min(stream->landing.left / FASTEST_FILLING, LONGEST_FILLING);
+	return false;
 }
 
 static bool poll_streams(struct rs_probe *probe)
@@ -270,6 +291,8 @@ static bool poll_streams(struct rs_probe *probe)
 	rs_list_for_each_safe(stream, &tcp->hot, struct rs_tcp_stream, hot_node) {
 		if (!stream->hot) {
 			rs_list_remove(&stream->hot_node);
+		} else if (is_left_to_fill(stream)) {
+			continue;
 		} else if (is_worth_a_read(stream) && receive(stream)) {
 			stream->idle_polls = 0;
 			if (rs_tcp_mark_note_read(&stream->mark) && stream->hot)

@@ -90,6 +90,7 @@ struct rs_tcp_stream {
 	uint32_t own_size; /* if not 0, @in holds a begun frame in so much memory, and no block */
 	struct rs_tcp_progress landing;
 	struct rs_piece piece;
+	uint64_t read_at; /* amid a long piece: when polls go on with it */
 
 	struct rs_spool out;
 	struct rs_tcp_progress leaving;
