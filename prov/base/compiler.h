@@ -13,6 +13,7 @@
 
 #define RS_INLINE static inline __attribute__((always_inline))
 #define RS_NOINLINE __attribute__((noinline))
+/* The linker keeps these together, so that a small message touches few pages of code. */
 #define RS_HOT __attribute__((hot))
 #define RS_COLD __attribute__((cold, noinline))
 #define RS_PACKED __attribute__((packed))
