@@ -10,12 +10,17 @@
 #define RS_SECOND UINT64_C(1000000000)
 #define RS_NEVER UINT64_MAX
 
-static inline uint64_t rs_clock_now(void)
+static inline uint64_t rs_clock_read(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return (uint64_t)now.tv_sec * RS_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t rs_clock_now(void)
+{
+	return rs_clock_read(CLOCK_MONOTONIC);
 }
 
 static inline struct timespec rs_clock_timespec(uint64_t time)

@@ -161,14 +161,6 @@ struct gauge {
 	bool served;
 };
 
-static uint64_t time_used(clockid_t clock)
-{
-	struct timespec used;
-
-	clock_gettime(clock, &used);
-	return (uint64_t)used.tv_sec * RS_SECOND + (uint64_t)used.tv_nsec;
-}
-
 /*
  * What a wake-up costs differs a hundredfold between machines. And a caller who has to share its
  * core often seems away when it is not.
@@ -183,8 +175,8 @@ static void adapt_to_the_machine(struct rs_engine *engine, struct gauge *gauge)
 		return;
 	getrusage(RUSAGE_SELF, &usage);
 	*gauge = (struct gauge){ .since = rs_clock_now(),
-				 .used = time_used(CLOCK_THREAD_CPUTIME_ID),
-				 .process_used = time_used(CLOCK_PROCESS_CPUTIME_ID),
+				 .used = rs_clock_read(CLOCK_THREAD_CPUTIME_ID),
+				 .process_used = rs_clock_read(CLOCK_PROCESS_CPUTIME_ID),
 				 .switches = usage.ru_nivcsw,
 				 .wake_up = last.wake_up };
 	if (!last.since)
