@@ -81,12 +81,20 @@ static size_t send_bytes(size_t bytes, size_t length, int way)
 	return so * 100 / count;
 }
 
+static void run_one_trial(void)
+{
+	while (pair.filling.phase == RS_SHM_USING)
+		send_bytes(LENGTH, LENGTH, 0);
+	while (pair.filling.phase != RS_SHM_USING)
+		send_bytes(LENGTH, LENGTH, 0);
+}
+
 static void fastest_way_is_taken_and_a_change_is_followed(void **state)
 {
 	for (int way = RS_SHM_WAYS - 1; way >= 0; way--) {
 		make_fastest(way);
-		send_bytes(10 * MIB, LENGTH, way);
-		assert_in_range(send_bytes(32 * MIB, LENGTH, way), 97, 99);
+		send_bytes(12 * MIB, LONGER, way);
+		assert_in_range(send_bytes(32 * MIB, LONGER, way), 97, 99);
 	}
 }
 
@@ -100,9 +108,7 @@ static void few_copies_are_timed(void **state)
 static void one_odd_trial_changes_nothing(void **state)
 {
 	make_fastest(RS_COPY_WHOLE);
-	do
-		send_bytes(LENGTH, LENGTH, 0);
-	while (pair.filling.phase != RS_SHM_USING);
+	run_one_trial();
 	make_fastest(RS_COPY_IN_STEPS);
 	assert_int_equal(send_bytes(20 * LENGTH, LENGTH, RS_COPY_IN_STEPS), 100);
 	assert_in_range(send_bytes(6 * MIB, LENGTH, RS_COPY_IN_STEPS), 96, 99);
@@ -123,7 +129,7 @@ static void only_like_lengths_are_compared(void **state)
 		send_bytes(SHORTER, SHORTER, 0);
 		if (!pair.filling.costs[0] || pair.filling.phase == RS_SHM_USING)
 			continue;
-		assert_int_equal(timed_length >> pair.filling.size_class, 1);
+		assert_int_equal(2 * timed_length >> pair.filling.size_class, 1);
 	}
 	assert_int_equal(pair.filling.best, RS_COPY_WHOLE);
 }
@@ -131,7 +137,7 @@ static void only_like_lengths_are_compared(void **state)
 static void lines_that_bypass_the_caches_are_not_owned(void **state)
 {
 	pair.owning.trust = 1;
-	for (int way = RS_SHM_WAYS - 1; way >= 0; way--) {
+	for (int way = RS_COPY_WAYS - 1; way >= 0; way--) {
 		make_fastest(way);
 		do
 			send_bytes(MIB, LENGTH, way);
@@ -151,6 +157,33 @@ static void long_records_are_owned_only_for_a_large_gain(void **state)
 	times[RS_SHM_UNOWNED] = 450;
 	send_bytes(12 * MIB, LONGER, 0);
 	assert_true(shared.own_limit >= LONGER);
+}
+
+static void short_records_say_nothing_of_owning_long_ones(void **state)
+{
+	pair.owning.trust = 1;
+	make_fastest(RS_COPY_WHOLE);
+	times[RS_SHM_UNOWNED] = 250;
+	assert_int_equal(send_bytes(32 * MIB, RS_SHM_UNOWNED_LENGTH, RS_SHM_UNOWNED), 0);
+	assert_int_equal(pair.filling.best, RS_COPY_WHOLE);
+
+	send_bytes(12 * MIB, LONGER, 0);
+	assert_int_equal(pair.filling.best, RS_SHM_UNOWNED);
+	send_bytes(32 * MIB, LENGTH, 0);
+	assert_int_equal(pair.filling.best, RS_SHM_UNOWNED);
+}
+
+static void way_that_loses_twice_goes_whoever_beat_it(void **state)
+{
+	pair.filling.best = RS_SHM_UNOWNED;
+	make_fastest(RS_COPY_WAYS - 1);
+	times[RS_COPY_WHOLE] = 500;
+	times[RS_COPY_IN_STEPS] = 400;
+	run_one_trial();
+	assert_int_equal(pair.filling.best, RS_SHM_UNOWNED);
+	make_fastest(RS_COPY_IN_STEPS);
+	run_one_trial();
+	assert_int_equal(pair.filling.best, RS_COPY_IN_STEPS);
 }
 
 /* A claim stores to free lines only, and only if the other end has written since the last. */
@@ -190,6 +223,8 @@ int main(void)
 		cmocka_unit_test_setup(only_like_lengths_are_compared, set_up),
 		cmocka_unit_test_setup(lines_that_bypass_the_caches_are_not_owned, set_up),
 		cmocka_unit_test_setup(long_records_are_owned_only_for_a_large_gain, set_up),
+		cmocka_unit_test_setup(short_records_say_nothing_of_owning_long_ones, set_up),
+		cmocka_unit_test_setup(way_that_loses_twice_goes_whoever_beat_it, set_up),
 		cmocka_unit_test_setup(dialogue_claims_by_storing, set_up),
 		cmocka_unit_test_setup(record_that_waits_is_not_held_up_by_a_claim, set_up),
 	};

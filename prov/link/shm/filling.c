@@ -21,16 +21,24 @@ static void start_phase(struct rs_shm_pair *pair, enum rs_shm_phase phase, unsig
 	pair->filling.left = laps * pair->rings.writer.limit;
 }
 
+/* Only on such records does RS_SHM_UNOWNED differ from RS_COPY_WHOLE. */
+static bool times_long_records(const struct rs_shm_filling *filling)
+{
+	return UINT64_C(1) << filling->size_class > RS_SHM_UNOWNED_LENGTH;
+}
+
 /* A reader that owns a long record takes longer over it, by about a third of the writer's time. */
 static uint64_t cost_of(const struct rs_shm_pair *pair, uint8_t way)
 {
-	uint64_t cost = pair->filling.costs[way];
-	bool is_long = UINT64_C(2) << pair->filling.size_class > RS_SHM_UNOWNED_LENGTH;
+	const struct rs_shm_filling *filling = &pair->filling;
+	uint64_t cost = filling->costs[way];
 
-	return is_long && rs_shm_has_all_owned(pair, way) ? cost + cost / 3 : cost;
+	if (!times_long_records(filling))
+		return way == RS_SHM_UNOWNED ? filling->costs[RS_COPY_WHOLE] : cost;
+	return rs_shm_has_all_owned(pair, way) ? cost + cost / 3 : cost;
 }
 
-/* A way takes over once it has won two trials in a row. */
+/* A way is replaced once it has lost two trials in a row. */
 static void judge(struct rs_shm_pair *pair)
 {
 	struct rs_shm_filling *filling = &pair->filling;
@@ -43,17 +51,18 @@ static void judge(struct rs_shm_pair *pair)
 			winner = way;
 		}
 	}
-	if (winner == filling->last_winner)
+	if (filling->doubted)
 		filling->best = winner;
-	filling->last_winner = winner;
+	filling->doubted = winner != filling->best;
 	filling->way = filling->best;
 	start_phase(pair, RS_SHM_USING,
-		    winner == filling->best ? LAPS_BETWEEN_TRIALS : LAPS_AFTER_A_DOUBT);
+		    filling->doubted ? LAPS_AFTER_A_DOUBT : LAPS_BETWEEN_TRIALS);
 }
 
+/* The power of two that it rounds up to. */
 static uint8_t class_of(size_t length)
 {
-	return 63 - __builtin_clzll(length);
+	return 64 - __builtin_clzll((length - 1) | 1);
 }
 
 static RS_COLD void end_phase(struct rs_shm_pair *pair, size_t length)
@@ -67,7 +76,7 @@ static RS_COLD void end_phase(struct rs_shm_pair *pair, size_t length)
 		start_phase(pair, RS_SHM_SETTLING, SETTLING_LAPS);
 	} else if (filling->phase == RS_SHM_SETTLING) {
 		start_phase(pair, RS_SHM_TIMING, TIMED_LAPS);
-	} else if (++filling->way < RS_SHM_WAYS) {
+	} else if (++filling->way < (times_long_records(filling) ? RS_SHM_WAYS : RS_COPY_WAYS)) {
 		start_phase(pair, RS_SHM_SETTLING, SETTLING_LAPS);
 	} else {
 		judge(pair);
