@@ -25,41 +25,42 @@ bool __wrap_rs_lifeline_wait(struct rs_shm_pair *pair)
 	return false;
 }
 
-/* The first stretch is the peer's guard. The peer may name any address of its own for the second.
- */
-static ssize_t copy(const struct iovec *here, const struct iovec *there, bool writes)
+/* The first stretch is the peer's guard. The peer may name any address of its own for the rest. */
+static ssize_t copy(const struct iovec *here, const struct iovec *there, size_t count, bool writes)
 {
-	size_t length = here[1].iov_len;
+	size_t copied = here[0].iov_len;
 
-	fuzz_check(!length || loan_covers(here[1].iov_base, length, !writes),
-		   "a direct copy touches memory that is not lent for it");
-	if (length && !loan_covers(there[1].iov_base, length, writes)) {
-		errno = EFAULT;
-		return -1;
+	for (size_t i = 0; !writes && i < rs_count_of(links); i++)
+		if (links[i] && there[0].iov_base == links[i]->guard)
+			memcpy(here[0].iov_base, there[0].iov_base, here[0].iov_len);
+	for (size_t i = 1; i < count; copied += here[i++].iov_len) {
+		size_t length = here[i].iov_len;
+
+		if (!length)
+			continue;
+		fuzz_check(loan_covers(here[i].iov_base, length, !writes),
+			   "a direct copy touches memory that is not lent for it");
+		if (!loan_covers(there[i].iov_base, length, writes))
+			break;
+		memmove(writes ? there[i].iov_base : here[i].iov_base,
+			writes ? here[i].iov_base : there[i].iov_base, length);
+		fuzz_reach(length, writes ? "a writer pushes" : "a reader pulls");
 	}
-	if (!writes)
-		for (size_t i = 0; i < rs_count_of(links); i++)
-			if (links[i] && there[0].iov_base == links[i]->guard)
-				memcpy(here[0].iov_base, there[0].iov_base, here[0].iov_len);
-	if (length)
-		memmove(writes ? there[1].iov_base : here[1].iov_base,
-			writes ? here[1].iov_base : there[1].iov_base, length);
-	fuzz_reach(length, writes ? "a writer pushes" : "a reader pulls");
-	return here[0].iov_len + length;
+	return (ssize_t)copied;
 }
 
 ssize_t __wrap_process_vm_readv(pid_t process, const struct iovec *here, unsigned long here_count,
 				const struct iovec *there, unsigned long there_count,
 				unsigned long flags)
 {
-	return copy(here, there, false);
+	return copy(here, there, here_count, false);
 }
 
 ssize_t __wrap_process_vm_writev(pid_t process, const struct iovec *here, unsigned long here_count,
 				 const struct iovec *there, unsigned long there_count,
 				 unsigned long flags)
 {
-	return copy(here, there, true);
+	return copy(here, there, here_count, true);
 }
 
 static void poll_one(size_t side)

@@ -1,55 +1,67 @@
 /* direct.c: which end copies which piece of a direct fetch over shm, and when it is over. */
 #include "unit.h"
 
-#include "link/shm/pair.h"
+#include "link/shm/reach.h"
 
-#define LENGTH 65536
-#define MESSAGES 3
+/* A half of the first fills a call, and four halves of the second do. */
+#define LONG (2 * RS_REACH_BATCH_BYTES)
+#define SHORT (RS_REACH_BATCH_BYTES / 2)
+#define MESSAGES RS_SHM_JOBS
 
 static struct rs_poller poller;
 static struct rs_shm shm = { .poller = &poller };
 static struct rs_shm_way way;
 static struct rs_shm_pair reader, writer;
-static char sent[MESSAGES][LENGTH], received[MESSAGES][LENGTH];
+static char sent[MESSAGES][LONG], received[MESSAGES][LONG];
 static struct iovec source_iovs[MESSAGES], sink_iovs[MESSAGES];
 static struct rs_buffer sources[MESSAGES], sinks[MESSAGES];
-/* "r0a" is the reader's copy of the first half of message 0, and "0!" the end of that fetch. */
+static size_t length;
+static const char *unmapped;
+/*
+ * "r0a1a" is a call in which the reader copies the first halves of messages 0 and 1. "0!" is the
+ * end of the first fetch, and "0?" its failure.
+ */
 static char story[256];
 
-static ssize_t copy(char end, const struct iovec *to, const struct iovec *from)
+static ssize_t copy(char end, const struct iovec *to, const struct iovec *from, size_t count)
 {
-	size_t offset = (char *)to[1].iov_base - (char *)received;
-	const char *part = offset % LENGTH ? "b" : to[1].iov_len == LENGTH ? "ab" : "a";
+	size_t copied = to[0].iov_len;
 
-	memcpy(to[1].iov_base, from[1].iov_base, to[1].iov_len);
-	append_text(story, "%c%zu%s ", end, offset / LENGTH, part);
-	return to[0].iov_len + to[1].iov_len;
+	append_text(story, "%c", end);
+	for (size_t i = 1; i < count && from[i].iov_base != unmapped; copied += to[i++].iov_len) {
+		size_t offset = (char *)to[i].iov_base - (char *)received;
+		const char *part = offset % LONG ? "b" : to[i].iov_len == length ? "ab" : "a";
+
+		memcpy(to[i].iov_base, from[i].iov_base, to[i].iov_len);
+		append_text(story, "%zu%s", offset / LONG, part);
+	}
+	append_text(story, " ");
+	return (ssize_t)copied;
 }
 
 ssize_t __wrap_process_vm_readv(pid_t process, const struct iovec *here, unsigned long here_count,
 				const struct iovec *there, unsigned long there_count,
 				unsigned long flags)
 {
-	return copy('r', here, there);
+	return copy('r', here, there, here_count);
 }
 
 ssize_t __wrap_process_vm_writev(pid_t process, const struct iovec *here, unsigned long here_count,
 				 const struct iovec *there, unsigned long there_count,
 				 unsigned long flags)
 {
-	return copy('w', there, here);
+	return copy('w', there, here, here_count);
 }
 
-static const struct rs_buffer *source(struct rs_path *path, uint64_t id, uint64_t length)
+static const struct rs_buffer *source(struct rs_path *path, uint64_t id, uint64_t wanted)
 {
 	return &sources[id];
 }
 
 static void fetched(struct rs_path *path, uint64_t sink, bool whole)
 {
-	assert_true(whole);
-	assert_memory_equal(received[sink], sent[sink], LENGTH);
-	append_text(story, "%u! ", (unsigned int)sink);
+	assert_true(!whole || !memcmp(received[sink], sent[sink], length));
+	append_text(story, "%u%c ", (unsigned int)sink, whole ? '!' : '?');
 }
 
 static int set_up(void **state)
@@ -57,6 +69,8 @@ static int set_up(void **state)
 	static const struct rs_path_events events = { .source = source, .fetched = fetched };
 
 	story[0] = 0;
+	length = LONG;
+	unmapped = NULL;
 	memset(&way, 0, sizeof(way));
 	memset(received, 0, sizeof(received));
 	rs_list_init(&shm.active);
@@ -65,10 +79,10 @@ static int set_up(void **state)
 	reader = writer;
 	reader.in = writer.out = &way;
 	for (size_t i = 0; i < MESSAGES; i++) {
-		for (size_t at = 0; at < LENGTH; at++)
+		for (size_t at = 0; at < LONG; at++)
 			sent[i][at] = (char)random_below(256);
-		source_iovs[i] = (struct iovec){ sent[i], LENGTH };
-		sink_iovs[i] = (struct iovec){ received[i], LENGTH };
+		source_iovs[i] = (struct iovec){ sent[i], LONG };
+		sink_iovs[i] = (struct iovec){ received[i], LONG };
 		sources[i] = (struct rs_buffer){ .iov = &source_iovs[i], .count = 1 };
 		sinks[i] = (struct rs_buffer){ .iov = &sink_iovs[i], .count = 1 };
 	}
@@ -77,6 +91,7 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
+	free(reader.fetches);
 	return reader.fetching;
 }
 
@@ -88,7 +103,7 @@ static void run(size_t count, bool alone, const char *turns)
 					    .exposure.words[0] = (uintptr_t)sent[i],
 					    .sink = i,
 					    .buffer = &sinks[i],
-					    .length = LENGTH };
+					    .length = length };
 
 		assert_true(rs_shm_fetch(&reader.path, &request, alone));
 	}
@@ -136,6 +151,48 @@ static void crossing_fetches_take_one_call_each_and_no_help(void **state)
 	assert_string_equal(story, "r0ab 0! r1ab 1! ");
 }
 
+static void short_pieces_share_a_call(void **state)
+{
+	length = SHORT;
+	run(8, false, "wrwr");
+	assert_string_equal(story, "w0b1b2b3b r0a1a2a3a 0! 1! 2! 3! "
+				   "w4b5b6b7b r4a5a6a7a 4! 5! 6! 7! ");
+}
+
+static void own_halves_share_no_call_with_those_of_the_other_end(void **state)
+{
+	length = SHORT;
+	run(2, false, "wwr");
+	assert_string_equal(story, "w0b1b w0a1a 0! 1! ");
+	story[0] = 0;
+	run(2, false, "r");
+	assert_string_equal(story, "r0a1a r0b1b 0! 1! ");
+}
+
+static void pull_that_stops_short_fails_each_of_its_fetches(void **state)
+{
+	length = SHORT;
+	unmapped = sent[1];
+	run(5, false, "wrwr");
+	assert_string_equal(story, "w0b1b2b3b r0a 0? 1? 2? 3? w4b r4a 4! ");
+}
+
+static void push_that_stops_short_fails_each_of_its_fetches(void **state)
+{
+	length = SHORT;
+	unmapped = sent[1] + SHORT / 2;
+	run(5, false, "wrwr");
+	assert_string_equal(story, "w0b r0a1a2a3a 0? 1? 2? 3? w4b r4a 4! ");
+}
+
+static void revoked_buffers_are_not_read(void **state)
+{
+	length = SHORT;
+	way.revocations++;
+	run(3, false, "r");
+	assert_string_equal(story, "0? 1? 2? ");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -145,6 +202,11 @@ int main(void)
 		fixture_test(writer_takes_the_halves_of_a_reader_that_is_away),
 		fixture_test(lone_fetch_is_over_in_one_turn),
 		fixture_test(crossing_fetches_take_one_call_each_and_no_help),
+		fixture_test(short_pieces_share_a_call),
+		fixture_test(own_halves_share_no_call_with_those_of_the_other_end),
+		fixture_test(pull_that_stops_short_fails_each_of_its_fetches),
+		fixture_test(push_that_stops_short_fails_each_of_its_fetches),
+		fixture_test(revoked_buffers_are_not_read),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

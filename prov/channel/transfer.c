@@ -5,7 +5,10 @@
 #include "channel/stripe.h"
 
 /* Enough to hide the start of one fetch behind another, and few enough to time each. */
-#define DECIDING_LIMIT 3
+#define LONG_DECIDING_LIMIT 3
+/* A link fetches several short ones in one go, and the peer needs as many to help with. */
+#define SHORT_DECIDING_LIMIT 8
+#define SHORT_SINK (UINT64_C(256) << 10)
 #define PUSH_BAN 8
 
 /* The peer chooses some ids, and other peers may choose the same. */
@@ -190,8 +193,10 @@ static void decide(struct rs_channel *channel)
 	struct rs_hub *hub = channel->hub;
 	struct rs_transfer *sink;
 
-	while (channel->primary && channel->deciding < DECIDING_LIMIT &&
-	       (sink = rs_list_first(&channel->undecided, struct rs_transfer, queue))) {
+	while (channel->primary &&
+	       (sink = rs_list_first(&channel->undecided, struct rs_transfer, queue)) &&
+	       channel->deciding <
+		       (sink->length <= SHORT_SINK ? SHORT_DECIDING_LIMIT : LONG_DECIDING_LIMIT)) {
 		bool untimed = rs_hub_cannot_time(hub);
 		bool direct = untimed || rs_choice_direct(&hub->choice, sink->length);
 
@@ -355,8 +360,11 @@ static void finish_sink(struct rs_transfer *sink)
 {
 	struct rs_hub *hub = sink->channel->hub;
 
-	/* Direct fetches finish in batches, so the gaps between their ends would say nothing. */
-	if (sink->deciding && sink->started_at)
+	/*
+	 * Direct fetches finish in batches, so the gaps between their ends would say nothing. Those
+	 * at the start of a stream have shared their time with more than their company.
+	 */
+	if (sink->deciding && sink->started_at && sink->company >= sink->channel->deciding)
 		rs_choice_record(&hub->choice, sink->length, sink->direct, sink->length,
 				 (hub->site->clock(hub->site) - sink->started_at) / sink->company);
 	rs_transfer_finish(sink, FI_RIPSTOP_CAUSE_NONE);

@@ -1,7 +1,7 @@
 /* direct.c: copying straight between two processes, on both of their cores. */
-#include <sys/uio.h>
+#include <stdlib.h>
 
-#include "link/shm/pair.h"
+#include "link/shm/reach.h"
 
 #define SMALLEST_PIECE 16384
 #define LARGEST_PIECE (UINT64_C(512) << 10)
@@ -9,6 +9,10 @@
 #define READER_PATIENCE RS_SECOND
 #define INDEX_BITS 24
 #define INDEX_MASK ((UINT64_C(1) << INDEX_BITS) - 1)
+
+#define for_each_slot(slot, mask)                                                            \
+	for (unsigned int rest = (mask), slot; rest && ((slot) = __builtin_ctz(rest), true); \
+	     rest &= rest - 1)
 
 static uint32_t front_of(uint64_t claims)
 {
@@ -18,40 +22,6 @@ static uint32_t front_of(uint64_t claims)
 static uint32_t back_of(uint64_t claims)
 {
 	return claims >> INDEX_BITS & INDEX_MASK;
-}
-
-static void *to_pointer(uint64_t address)
-{
-	return (void *)(uintptr_t)
-		address; /* NOLINT(performance-no-int-to-ptr): another process's */
-}
-
-/*
- * A process id can be reused. Each call starts in the page that the peer mapped at a random
- * address, so a call that finds another process fails there.
- */
-static bool copy(const struct rs_shm_pair *pair, bool writes, void *local, uint64_t remote,
-		 size_t length)
-{
-	uint64_t word = 0;
-	struct iovec here[] = { { &word, sizeof(word) }, { local, length } };
-	struct iovec there[] = { { to_pointer(pair->peer.guard + (writes ? 64 : 0)), sizeof(word) },
-				 { to_pointer(remote), length } };
-	ssize_t copied = writes ? process_vm_writev(pair->pid, here, 2, there, 2, 0)
-				: process_vm_readv(pair->pid, here, 2, there, 2, 0);
-
-	return copied == (ssize_t)(sizeof(word) + length) && (writes || word == pair->peer.cookie);
-}
-
-/* Ptrace rules, seccomp or a PID namespace may forbid it. */
-static bool can_reach(struct rs_shm_pair *pair)
-{
-	if (!pair->pid_checked && pair->peer_bell) {
-		pair->pid_checked = true;
-		if (pair->pid && !(pair->shm->direct && copy(pair, false, NULL, 0, 0)))
-			pair->pid = 0;
-	}
-	return pair->pid_checked && pair->pid;
 }
 
 void rs_shm_expose(struct rs_path *path, const struct rs_buffer *buffer,
@@ -87,7 +57,9 @@ bool rs_shm_fetch(struct rs_path *path, const struct rs_fetch *request, bool alo
 	struct rs_shm_job *job;
 
 	if (slot >= RS_SHM_JOBS || request->buffer->iov->iov_len < request->length ||
-	    !can_reach(pair))
+	    !rs_reach_is_allowed(pair))
+		return false;
+	if (!pair->fetches && !(pair->fetches = calloc(RS_SHM_JOBS, sizeof(*pair->fetches))))
 		return false;
 	size = rs_min(rs_max(size, SMALLEST_PIECE), LARGEST_PIECE);
 	size = rs_max(size, request->length / INDEX_MASK + 1);
@@ -141,30 +113,6 @@ static bool pushes_are_over(const struct rs_shm_fetch *fetch, const struct rs_sh
 	       fetch->count - fetch->pulled;
 }
 
-static bool is_revoked(const struct rs_shm_pair *pair, const struct rs_shm_fetch *fetch)
-{
-	return atomic_load(&pair->in->revocations) != fetch->request.exposure.words[1];
-}
-
-static void pull_piece(struct rs_shm_pair *pair, struct rs_shm_fetch *fetch, struct rs_shm_job *job)
-{
-	uint64_t offset = fetch->pulled * fetch->piece_size;
-	const struct rs_fetch *request = &fetch->request;
-
-	if (!claim_front(fetch, job, 1))
-		return;
-	/* A writer that revokes either sees this flag and waits, or is seen by the test below. */
-	atomic_store(&pair->in->reading, 1);
-	fetch->failed = is_revoked(pair, fetch) ||
-			!copy(pair, false, (char *)request->buffer->iov->iov_base + offset,
-			      request->exposure.words[0] + offset,
-			      rs_min(fetch->piece_size, request->length - offset)) ||
-			is_revoked(pair, fetch);
-	atomic_store_explicit(&pair->in->reading, 0, memory_order_release);
-	if (fetch->failed)
-		claim_front(fetch, job, UINT32_MAX);
-}
-
 static void free_slot(struct rs_shm_pair *pair, unsigned int slot)
 {
 	pair->fetches[slot].request.buffer = NULL;
@@ -176,12 +124,12 @@ static bool report_finished(struct rs_shm_pair *pair)
 {
 	bool any = false;
 
-	for (unsigned int slot = 0; slot < RS_SHM_JOBS && !pair->closed; slot++) {
+	for_each_slot(slot, pair->fetching) {
 		struct rs_shm_fetch *fetch = &pair->fetches[slot];
 		struct rs_shm_job *job = &pair->in->jobs[slot];
 		bool whole;
 
-		if (!fetch->request.buffer || !pushes_are_over(fetch, job))
+		if (pair->closed || !fetch->request.buffer || !pushes_are_over(fetch, job))
 			continue;
 		whole = !fetch->failed && !atomic_load(&job->push_failed);
 		free_slot(pair, slot);
@@ -207,18 +155,74 @@ static bool goes_before(const struct rs_shm_fetch *fetch, const struct rs_shm_fe
 	return fetch->serial < other->serial;
 }
 
-static struct rs_shm_fetch *next_fetch(struct rs_shm_pair *pair)
+/* It passes over the slots in @taken. */
+static struct rs_shm_fetch *next_fetch(struct rs_shm_pair *pair, unsigned int taken)
 {
 	struct rs_shm_fetch *next = NULL;
 
-	for (unsigned int slot = 0; slot < RS_SHM_JOBS; slot++) {
+	for_each_slot(slot, pair->fetching & ~taken) {
 		struct rs_shm_fetch *fetch = &pair->fetches[slot];
 
-		if (fetch->request.buffer && !fetch->all_claimed &&
-		    (!next || goes_before(fetch, next)))
+		if (!fetch->all_claimed && (!next || goes_before(fetch, next)))
 			next = fetch;
 	}
 	return next;
+}
+
+static void add_pull(struct rs_shm_pair *pair, struct rs_reach_batch *batch,
+		     struct rs_shm_fetch *fetch)
+{
+	unsigned int slot = fetch - pair->fetches;
+	uint64_t offset = fetch->pulled * fetch->piece_size;
+	const struct rs_fetch *request = &fetch->request;
+
+	if (claim_front(fetch, &pair->in->jobs[slot], 1))
+		rs_reach_add(batch, slot, (char *)request->buffer->iov->iov_base + offset,
+			     request->exposure.words[0] + offset,
+			     rs_min(fetch->piece_size, request->length - offset));
+}
+
+static bool is_any_revoked(const struct rs_shm_pair *pair, unsigned int slots)
+{
+	uint64_t revocations = atomic_load(&pair->in->revocations);
+
+	for_each_slot(slot, slots) {
+		if (pair->fetches[slot].request.exposure.words[1] != revocations)
+			return true;
+	}
+	return false;
+}
+
+/* Where the call fails, all of its fetches do, and their payloads come through the ring. */
+static void pull_batch(struct rs_shm_pair *pair, struct rs_reach_batch *batch)
+{
+	bool failed;
+
+	/* A writer that revokes either sees this flag and waits, or is seen by the test below. */
+	atomic_store(&pair->in->reading, 1);
+	failed = is_any_revoked(pair, batch->slots) || !rs_reach_read(pair, batch) ||
+		 is_any_revoked(pair, batch->slots);
+	atomic_store_explicit(&pair->in->reading, 0, memory_order_release);
+	for_each_slot(slot, failed ? batch->slots : 0) {
+		pair->fetches[slot].failed = true;
+		claim_front(&pair->fetches[slot], &pair->in->jobs[slot], UINT32_MAX);
+	}
+}
+
+/* Pulls a piece of @fetch, and of those that are next in turn. Returns how many bytes that is. */
+static uint64_t pull_from(struct rs_shm_pair *pair, struct rs_shm_fetch *fetch)
+{
+	bool own = has_own_piece(fetch);
+	struct rs_reach_batch batch;
+
+	rs_reach_start(&batch);
+	do
+		add_pull(pair, &batch, fetch);
+	while (rs_reach_has_room(&batch) && (fetch = next_fetch(pair, batch.slots)) &&
+	       has_own_piece(fetch) == own);
+	if (batch.count)
+		pull_batch(pair, &batch);
+	return batch.bytes;
 }
 
 /*
@@ -227,17 +231,18 @@ static struct rs_shm_fetch *next_fetch(struct rs_shm_pair *pair)
  */
 bool rs_shm_pull(struct rs_shm_pair *pair)
 {
-	struct rs_shm_fetch *fetch = next_fetch(pair);
+	struct rs_shm_fetch *fetch = next_fetch(pair, 0);
 
 	for (uint64_t bytes = 0;
-	     fetch && fetch == next_fetch(pair) && bytes < RS_PIECE_BYTES_PER_POLL;
-	     bytes += fetch->piece_size)
-		pull_piece(pair, fetch, &pair->in->jobs[fetch - pair->fetches]);
+	     fetch && fetch == next_fetch(pair, 0) && bytes < RS_PIECE_BYTES_PER_POLL;)
+		bytes += pull_from(pair, fetch);
 	return report_finished(pair) || fetch;
 }
 
-static bool push_piece(struct rs_shm_pair *pair, struct rs_shm_job *job, bool only_own)
+static void add_push(struct rs_shm_pair *pair, struct rs_reach_batch *batch, unsigned int slot,
+		     bool only_own)
 {
+	struct rs_shm_job *job = &pair->out->jobs[slot];
 	uint64_t claims = atomic_load_explicit(&job->claims, memory_order_acquire);
 	uint64_t length = atomic_load_explicit(&job->length, memory_order_relaxed);
 	uint64_t size = atomic_load_explicit(&job->piece_size, memory_order_relaxed);
@@ -248,34 +253,43 @@ static bool push_piece(struct rs_shm_pair *pair, struct rs_shm_job *job, bool on
 	if (front_of(claims) >= back_of(claims) ||
 	    __builtin_mul_overflow(back_of(claims) - 1, size, &offset) || offset >= length ||
 	    (only_own && offset < length / 2))
-		return false;
+		return;
 	/* Only a buffer that is on offer to this peer is ever read, whatever the job says. */
 	buffer = pair->path.events->source(
 		&pair->path, atomic_load_explicit(&job->source, memory_order_relaxed), length);
-	if (!buffer || !atomic_compare_exchange_strong(&job->claims, &claims,
-						       claims - (UINT64_C(1) << INDEX_BITS)))
-		return false;
-	if (!copy(pair, true, (char *)buffer->iov->iov_base + offset, address + offset,
-		  rs_min(size, length - offset)))
-		atomic_store(&job->push_failed, 1);
-	atomic_fetch_add_explicit(&job->pushed, 1, memory_order_release);
-	return true;
+	if (buffer && atomic_compare_exchange_strong(&job->claims, &claims,
+						     claims - (UINT64_C(1) << INDEX_BITS)))
+		rs_reach_add(batch, slot, (char *)buffer->iov->iov_base + offset, address + offset,
+			     rs_min(size, length - offset));
 }
 
 static bool push_any(struct rs_shm_pair *pair, unsigned int open, bool only_own)
 {
-	for (unsigned int slot = 0; slot < RS_SHM_JOBS; slot++) {
-		if ((open & 1U << slot) && push_piece(pair, &pair->out->jobs[slot], only_own))
-			return true;
+	struct rs_reach_batch batch;
+	bool failed;
+
+	rs_reach_start(&batch);
+	for_each_slot(slot, open & ((1U << RS_SHM_JOBS) - 1)) {
+		if (rs_reach_has_room(&batch))
+			add_push(pair, &batch, slot, only_own);
 	}
-	return false;
+	if (!batch.count)
+		return false;
+	failed = !rs_reach_write(pair, &batch);
+	for_each_slot(slot, batch.slots) {
+		if (failed)
+			atomic_store(&pair->out->jobs[slot].push_failed, 1);
+		atomic_fetch_add_explicit(&pair->out->jobs[slot].pushed, 1, memory_order_release);
+	}
+	return true;
 }
 
 bool rs_shm_push(struct rs_shm_pair *pair)
 {
 	unsigned int open = atomic_load_explicit(&pair->out->open_jobs, memory_order_acquire);
 
-	return can_reach(pair) && (push_any(pair, open, true) || push_any(pair, open, false));
+	return rs_reach_is_allowed(pair) &&
+	       (push_any(pair, open, true) || push_any(pair, open, false));
 }
 
 static void cancel(struct rs_shm_pair *pair, unsigned int slot)
@@ -305,7 +319,7 @@ void rs_shm_release(struct rs_path *path, const struct rs_buffer *buffer, bool r
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
 
-	for (unsigned int slot = 0; slot < RS_SHM_JOBS && pair->fetching; slot++) {
+	for_each_slot(slot, pair->fetching) {
 		if (pair->fetches[slot].request.buffer == buffer)
 			cancel(pair, slot);
 	}

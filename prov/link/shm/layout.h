@@ -6,8 +6,8 @@
 
 #include "link/ring.h"
 
-#define RS_SHM_MAGIC 0x324d5352 /* "RSM2": a new layout takes a new one */
-#define RS_SHM_JOBS 4
+#define RS_SHM_MAGIC 0x334d5352 /* "RSM3": a new layout takes a new one */
+#define RS_SHM_JOBS 8
 
 /* Processors fetch cache lines in pairs. */
 #define RS_SHM_APART 128

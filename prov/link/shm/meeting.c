@@ -53,6 +53,7 @@ void rs_shm_sweep(struct rs_task *task)
 			munmap(pair->segment, sizeof(*pair->segment));
 		if (pair->peer_bell)
 			munmap(pair->peer_bell, sizeof(*pair->peer_bell));
+		free(pair->fetches);
 		free(pair);
 	}
 	rs_list_init(&shm->closed);

@@ -142,7 +142,7 @@ struct rs_shm_pair {
 	pid_t pid; /* 0 if the peer's memory cannot be reached */
 	bool pid_checked;
 	uint64_t fetch_serial;
-	struct rs_shm_fetch fetches[RS_SHM_JOBS];
+	struct rs_shm_fetch *fetches; /* one for each job; NULL until the first */
 };
 
 static inline struct rs_shm *rs_shm_of(struct rs_link *link)

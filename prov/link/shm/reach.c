@@ -1,0 +1,61 @@
+/*
+ * reach.c: making sure that a call reaches the peer, and no other process.
+ *
+ * A process id can be reused. Each call starts in the page that the peer mapped at a random
+ * address, so a call that finds another process fails there.
+ */
+#include "link/shm/reach.h"
+
+/* Where in that page a write goes, so that it spares the cookie. */
+#define WRITTEN_OFFSET 64
+
+static struct iovec far_stretch(uint64_t address, size_t length)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): another process's */
+	return (struct iovec){ (void *)(uintptr_t)address, length };
+}
+
+void rs_reach_add(struct rs_reach_batch *batch, unsigned int slot, void *here, uint64_t there,
+		  size_t length)
+{
+	batch->count++;
+	batch->slots |= 1U << slot;
+	batch->bytes += length;
+	batch->here[batch->count] = (struct iovec){ here, length };
+	batch->there[batch->count] = far_stretch(there, length);
+}
+
+static bool copy(const struct rs_shm_pair *pair, bool writes, struct rs_reach_batch *batch)
+{
+	unsigned long count = 1 + batch->count;
+	ssize_t copied;
+
+	batch->word = 0;
+	batch->here[0] = (struct iovec){ &batch->word, sizeof(batch->word) };
+	batch->there[0] =
+		far_stretch(pair->peer.guard + (writes ? WRITTEN_OFFSET : 0), sizeof(batch->word));
+	copied = writes ? process_vm_writev(pair->pid, batch->here, count, batch->there, count, 0)
+			: process_vm_readv(pair->pid, batch->here, count, batch->there, count, 0);
+	return copied == (ssize_t)(sizeof(batch->word) + batch->bytes);
+}
+
+bool rs_reach_read(const struct rs_shm_pair *pair, struct rs_reach_batch *batch)
+{
+	return copy(pair, false, batch) && batch->word == pair->peer.cookie;
+}
+
+bool rs_reach_write(const struct rs_shm_pair *pair, struct rs_reach_batch *batch)
+{
+	return copy(pair, true, batch);
+}
+
+bool rs_reach_is_allowed(struct rs_shm_pair *pair)
+{
+	if (!pair->pid_checked && pair->peer_bell) {
+		pair->pid_checked = true;
+		if (pair->pid &&
+		    !(pair->shm->direct && rs_reach_read(pair, &(struct rs_reach_batch){ 0 })))
+			pair->pid = 0;
+	}
+	return pair->pid_checked && pair->pid;
+}
