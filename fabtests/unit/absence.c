@@ -1,21 +1,15 @@
 /* absence.c: tests of calling the keeper early for a caller who leaves after a long post. */
+#include "clock.h"
 #include "unit.h"
 
-#include "base/clock.h"
 #include "engine/engine.h"
 
 static struct rs_poller poller;
 static struct rs_absence absence;
-static uint64_t now, alarm_in;
+static uint64_t alarm_in;
 static unsigned int alarm_calls;
 static struct rs_lock lock;
 static bool spare_core;
-
-int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
-{
-	*time = rs_clock_timespec(now);
-	return 0;
-}
 
 void __wrap_rs_keeper_set_alarm(struct rs_keeper *keeper, uint64_t delay)
 {

@@ -1,4 +1,5 @@
 /* burst.c: tests of which bursts are gathered, under a clock that the test sets. */
+#include "clock.h"
 #include "unit.h"
 
 #include "link/burst.h"
@@ -7,13 +8,7 @@
 #define WORK (300 * RS_MICROSECOND)
 
 static struct rs_burst burst, other;
-static uint64_t now = RS_SECOND, link_at;
-
-int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
-{
-	*time = rs_clock_timespec(now);
-	return 0;
-}
+static uint64_t link_at;
 
 static int set_up(void **state)
 {

@@ -1,24 +1,17 @@
 /* crowd.c: tests of when an idle caller gives its processor away. */
+#include "clock.h"
 #include "unit.h"
 
 #include <limits.h>
 #include <sys/resource.h>
 
-#include "base/clock.h"
 #include "engine/crowd.h"
 
 static struct rs_crowd crowd;
 static atomic_bool crowded;
-static uint64_t now = RS_SECOND;
 static int yields;
 static long switches;
 static int takers; /* how many more yields are taken up */
-
-int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
-{
-	*time = rs_clock_timespec(now);
-	return 0;
-}
 
 int __wrap_sched_yield(void)
 {

@@ -1,4 +1,5 @@
 /* stream.c: tests of TCP streams: polled directly, left to epoll, and written at a call's end. */
+#include "clock.h"
 #include "unit.h"
 
 #include <unistd.h>
@@ -14,13 +15,6 @@ static struct rs_agenda agenda;
 static struct rs_link *tcp;
 static struct rs_path *path;
 static int far_end, frames;
-static uint64_t now = RS_SECOND;
-
-int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
-{
-	*time = rs_clock_timespec(now);
-	return 0;
-}
 
 static const struct rs_buffer *place_nowhere(struct rs_path *from, const struct rs_piece *piece)
 {

@@ -1,7 +1,7 @@
 /* writing.c: tests of a writer whose ring is full, under a clock that the test sets. */
+#include "clock.h"
 #include "unit.h"
 
-#include "base/clock.h"
 #include "link/shm/pair.h"
 
 #define SMALL 8
@@ -10,13 +10,6 @@
 static _Alignas(4096) char ring[RS_RING_SIZE];
 static struct rs_shm_way shared;
 static struct rs_shm_pair pair;
-static uint64_t now = RS_SECOND;
-
-int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
-{
-	*time = rs_clock_timespec(now);
-	return 0;
-}
 
 static int set_up(void **state)
 {

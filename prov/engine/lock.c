@@ -26,11 +26,12 @@ static void wait_a_moment(unsigned int tries)
 
 void rs_lock_init(struct rs_lock *lock, bool serial_callers)
 {
-	lock->can_bias = serial_callers && membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
-			 membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
-	atomic_init(&lock->inside, false);
-	atomic_init(&lock->revoked, true);
-	atomic_init(&lock->waiters, 0);
+	bool can_bias = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
+			membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+
+	*lock = (struct rs_lock){ .revoked = true,
+				  .can_bias = can_bias,
+				  .biased_for_all = can_bias && serial_callers };
 	pthread_mutex_init(&lock->mutex, NULL);
 }
 
@@ -80,12 +81,28 @@ void rs_lock_let_others_in(struct rs_lock *lock)
 		wait_a_moment(tries++);
 }
 
+/* Under the mutex: counts a data call, and returns whether its thread is to have the bias. */
+static bool earns_the_bias(struct rs_lock *lock)
+{
+	uintptr_t favourite = atomic_load_explicit(&lock->favourite, memory_order_relaxed);
+	uintptr_t self = rs_thread_self();
+
+	lock->streak = self == lock->last_caller ? rs_min(lock->streak + 1, RS_LOCK_STREAK) : 1;
+	lock->last_caller = self;
+	if (!lock->can_bias || lock->streak < RS_LOCK_STREAK || (favourite && favourite != self))
+		return false;
+	atomic_store_explicit(&lock->favourite, self, memory_order_relaxed);
+	return true;
+}
+
 void rs_lock_enter_slowly(struct rs_lock *lock)
 {
-	take_mutex(lock);
-	if (!lock->can_bias)
+	rs_lock_acquire(lock);
+	if (!lock->biased_for_all && !earns_the_bias(lock)) {
+		lock->by_mutex = true;
 		return;
+	}
 	atomic_store_explicit(&lock->inside, true, memory_order_relaxed);
 	atomic_store_explicit(&lock->revoked, false, memory_order_relaxed);
-	pthread_mutex_unlock(&lock->mutex);
+	rs_lock_release(lock);
 }
