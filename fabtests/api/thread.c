@@ -72,23 +72,27 @@ static bool is_done(const struct worker *worker, atomic_bool *mark)
 	return *mark;
 }
 
+/* The two halves of @bytes are what is sent and what is received. */
+static void send_once(const struct worker *worker, uint64_t tag, size_t round, uint8_t *bytes)
+{
+	struct rs_node *from = tag % 2 ? worker->a : worker->b;
+	struct rs_node *to = tag % 2 ? worker->b : worker->a;
+	atomic_bool sent = false, received = false;
+	size_t size = size_in(round);
+
+	rs_bytes_fill(bytes, size, round * THREADS + tag);
+	RS_POST(fi_tsend(from->ep, bytes, size, NULL, from->peer, tag, &sent));
+	RS_POST(fi_trecv(to->ep, bytes + ROOM, ROOM, NULL, to->peer, tag, 0, &received));
+	RS_UNTIL(is_done(worker, &received) && sent);
+	rs_bytes_expect(bytes + ROOM, bytes, size);
+}
+
 static void send_on_shared_endpoints(const struct worker *worker)
 {
-	struct rs_node *from = worker->number % 2 ? worker->a : worker->b;
-	struct rs_node *to = worker->number % 2 ? worker->b : worker->a;
-	uint8_t *sent = rs_bytes_blank(ROOM), *received = rs_bytes_blank(ROOM);
-	uint64_t tag = worker->number;
+	uint8_t *bytes = rs_bytes_blank(2 * ROOM);
 
-	for (size_t round = 0; round < rounds(); round++) {
-		atomic_bool sent_done = false, received_done = false;
-		size_t size = size_in(round);
-
-		rs_bytes_fill(sent, size, round * THREADS + tag);
-		RS_POST(fi_tsend(from->ep, sent, size, NULL, from->peer, tag, &sent_done));
-		RS_POST(fi_trecv(to->ep, received, ROOM, NULL, to->peer, tag, 0, &received_done));
-		RS_UNTIL(is_done(worker, &received_done) && sent_done);
-		rs_bytes_expect(received, sent, size);
-	}
+	for (size_t round = 0; round < rounds(); round++)
+		send_once(worker, worker->number, round, bytes);
 }
 
 RS_TEST_BULK(threads_share_endpoints_and_queues)
@@ -98,6 +102,41 @@ RS_TEST_BULK(threads_share_endpoints_and_queues)
 	assert_int_equal(a->info->domain_attr->threading, FI_THREAD_SAFE);
 	run_workers((struct worker){ .work = send_on_shared_endpoints, .a = a, .b = b }, THREADS,
 		    NULL);
+}
+
+static atomic_bool visits_are_over;
+
+static void visit_now_and_then(const struct worker *worker)
+{
+	uint8_t *bytes = rs_bytes_blank(2 * ROOM);
+
+	for (size_t round = 0; round < rounds() / 5; round++) {
+		usleep(5000);
+		send_once(worker, worker->number, round, bytes);
+	}
+	visits_are_over = true;
+}
+
+/* It reads so often that it has the bias of both locks between the visits. */
+static void send_between_long_waits(const struct worker *model)
+{
+	uint8_t *bytes = rs_bytes_blank(2 * ROOM);
+
+	for (size_t round = 0; !visits_are_over; round++) {
+		send_once(model, 1, round, bytes);
+		for (int i = 0; i < 500; i++)
+			is_done(model, &visits_are_over);
+	}
+}
+
+RS_TEST(thread_that_seldom_calls_is_safe_beside_one_that_never_stops)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_SAFE);
+
+	a->away = b->away = true;
+	visits_are_over = false;
+	run_workers((struct worker){ .work = visit_now_and_then, .a = a, .b = b }, 1,
+		    send_between_long_waits);
 }
 
 static void access_through_shared_endpoints(const struct worker *worker)

@@ -1,4 +1,4 @@
-/* writing.c: tests of a writer whose ring is full, under a clock that the test sets. */
+/* writing.c: tests of a writer at the end of its ring, under a clock that the test sets. */
 #include "clock.h"
 #include "unit.h"
 
@@ -59,6 +59,34 @@ static void reader_that_keeps_up_never_stops_the_writer(void **state)
 	}
 }
 
+/* Returns the limit after a lap of small records, with a reader that keeps up. */
+static uint64_t limit_after_a_lap(bool polled)
+{
+	struct rs_agenda agenda;
+	struct rs_shm shm = { .agenda = &agenda };
+
+	set_up(NULL);
+	rs_agenda_init(&agenda, now);
+	rs_allowance_init(&shm);
+	pair.shm = &shm;
+	pair.polled = polled;
+	rs_list_init(&pair.grown_node);
+	rs_allowance_join(&pair);
+	while (pair.rings.writer.head < RS_RING_SIZE) {
+		assert_non_null(rs_shm_reserve(&pair.path, SMALL));
+		rs_ring_commit(&pair.rings.writer, RS_RING_FRAME, SMALL);
+		shared.consumed = pair.rings.writer.head;
+	}
+	pair.shm = NULL;
+	return pair.rings.writer.limit;
+}
+
+static void only_a_busy_pair_gets_more_than_a_page_unpressed(void **state)
+{
+	assert_int_equal(limit_after_a_lap(false), RS_RING_FIRST_LIMIT);
+	assert_int_equal(limit_after_a_lap(true), 16384);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -66,6 +94,7 @@ int main(void)
 				       set_up),
 		cmocka_unit_test_setup(room_for_a_large_record_is_taken_at_once, set_up),
 		cmocka_unit_test_setup(reader_that_keeps_up_never_stops_the_writer, set_up),
+		cmocka_unit_test(only_a_busy_pair_gets_more_than_a_page_unpressed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -61,6 +61,24 @@ RS_INLINE struct fi_cq_tagged_entry rs_plain_entry(const struct rs_receive *rece
 	};
 }
 
+/* Each format is a prefix of the tagged one. */
+RS_INLINE void rs_plain_put_entry(void *to, struct fi_cq_tagged_entry entry, size_t size)
+{
+	struct fi_cq_tagged_entry *out = to;
+
+	out->op_context = entry.op_context;
+	if (size == sizeof(struct fi_cq_entry))
+		return;
+	out->flags = entry.flags;
+	out->len = entry.len;
+	if (size == sizeof(struct fi_cq_msg_entry))
+		return;
+	out->buf = entry.buf;
+	out->data = entry.data;
+	if (size == sizeof(entry))
+		out->tag = entry.tag;
+}
+
 /*
  * Gives such a frame, with a payload of @length bytes, to its receive, and fills in @entry. It
  * looks beyond the oldest receive only if it may @search. Where it returns false it has done
@@ -137,7 +155,7 @@ RS_INLINE bool rs_plain_take_record(struct rs_peer *peer, struct rs_rings *rings
 		return false;
 	}
 	if (entry == &spare)
-		memcpy(to, &spare, entry_size);
+		rs_plain_put_entry(to, spare, entry_size);
 	rs_rings_own(rings, frame, word);
 	rs_ring_step(&rings->reader, word);
 	return true;

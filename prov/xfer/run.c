@@ -13,24 +13,6 @@ static size_t longest_run(const struct rs_ring_reader *reader, const struct rs_c
 		      room / rs_credit_charge(RS_BUDGET_HEADERS, RS_SHORT_PAYLOAD));
 }
 
-/* Each format is a prefix of the tagged one. */
-RS_INLINE void put_entry(void *to, struct fi_cq_tagged_entry entry, size_t size)
-{
-	struct fi_cq_tagged_entry *out = to;
-
-	out->op_context = entry.op_context;
-	if (size == sizeof(struct fi_cq_entry))
-		return;
-	out->flags = entry.flags;
-	out->len = entry.len;
-	if (size == sizeof(struct fi_cq_msg_entry))
-		return;
-	out->buf = entry.buf;
-	out->data = entry.data;
-	if (size == sizeof(entry))
-		out->tag = entry.tag;
-}
-
 RS_HOT size_t rs_run_take(struct rs_peer *peer, struct rs_rings *rings, char *entries, size_t count,
 			  size_t entry_size)
 {
@@ -67,8 +49,8 @@ RS_HOT size_t rs_run_take(struct rs_peer *peer, struct rs_rings *rings, char *en
 				receive->posted.filing.shape ||
 				!rs_plain_fits(receive, needed, length)))
 			break;
-		put_entry(entries, rs_plain_entry(receive, true, frame, head, tag, length),
-			  entry_size);
+		rs_plain_put_entry(entries, rs_plain_entry(receive, true, frame, head, tag, length),
+				   entry_size);
 		rs_copy_short(receive->buffer.iov[0].iov_base,
 			      frame + sizeof(struct rs_wire_message), length);
 		bytes += length;
