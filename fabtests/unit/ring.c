@@ -63,6 +63,30 @@ static void old_payload_never_passes_for_a_record(void **state)
 	assert_true(rs_ring_lap(writer.head) > 100);
 }
 
+/* Long records are rare here, and laps end early, so a payload may lie for many laps. */
+static void payload_that_short_laps_have_spared_never_passes_for_a_record(void **state)
+{
+	size_t unlooked = 0;
+
+	start();
+	for (int step = 0; step < 400000; step++) {
+		uint64_t lap = rs_ring_lap(writer.head) + 1 + random_below(4), word = 0;
+		uint64_t forged = lap << RS_RING_LAP_SHIFT | 8;
+
+		if (!random_below(50))
+			rs_ring_make_room(&writer, random_below(3000), reader.tail);
+		if (!random_below(300))
+			rs_ring_shrink(&writer, RS_RING_FIRST_LIMIT);
+		assert_false(get(&word));
+		unlooked += !writer.old_payload_end;
+		assert_true(put(random_below(200) ? 1 : 1 + random_below(40), forged));
+		assert_true(get(&word));
+		assert_int_equal(word, forged);
+		assert_false(get(&word));
+	}
+	assert_in_range(unlooked, 100000, 300000);
+}
+
 static bool always(const void *frame)
 {
 	return true;
@@ -126,6 +150,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(old_payload_never_passes_for_a_record),
+		cmocka_unit_test(payload_that_short_laps_have_spared_never_passes_for_a_record),
 		cmocka_unit_test(every_unread_frame_of_a_full_ring_is_counted),
 		cmocka_unit_test(ring_grows_for_a_reader_that_falls_behind_and_loses_nothing),
 		cmocka_unit_test(record_that_runs_past_the_end_is_refused),

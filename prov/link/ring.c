@@ -3,6 +3,12 @@
 
 RS_INLINE void wrap(struct rs_ring_writer *writer, uint64_t offset)
 {
+	uint64_t lap_start = writer->head - offset;
+
+	if (writer->old_payload_end <= offset + RS_CACHE_LINE)
+		writer->old_payload_end = 0;
+	if (writer->payload_end > lap_start + writer->old_payload_end)
+		writer->old_payload_end = writer->payload_end - lap_start;
 	atomic_store_explicit(rs_ring_word(writer->bytes, writer->head),
 			      rs_ring_lap(writer->head) << RS_RING_LAP_SHIFT |
 				      RS_RING_WRAP << RS_RING_KIND_SHIFT,

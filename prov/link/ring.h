@@ -38,6 +38,9 @@ struct rs_ring_writer {
 	uint64_t free_until; /* as far as the writer knows */
 	uint64_t limit;
 	uint64_t consumed; /* when it last looked */
+	/* The offset from which earlier laps have left only lines that start with a word. */
+	uint64_t old_payload_end;
+	uint64_t payload_end; /* the position after the last record of several lines */
 	/* Returns the new limit: at most @wanted, and no less than @need. NULL allows any. */
 	uint64_t (*allow)(struct rs_ring_writer *writer, uint64_t wanted, uint64_t need);
 };
@@ -112,14 +115,17 @@ RS_INLINE void rs_ring_publish(struct rs_ring_writer *writer, _Atomic uint64_t *
 	_Atomic uint64_t *next = word + footprint / sizeof(*word);
 	uint64_t head = writer->head, lap = rs_ring_lap(head);
 
-	/* An old payload there could pass for a record. Only then is that line written to. */
-	if (rs_unlikely(atomic_load_explicit(next, memory_order_relaxed) >> RS_RING_LAP_SHIFT ==
+	/* An old payload there could pass for a record. A look must wait for the reader's cache. */
+	if (writer->old_payload_end &&
+	    rs_unlikely(atomic_load_explicit(next, memory_order_relaxed) >> RS_RING_LAP_SHIFT ==
 			lap))
 		atomic_store_explicit(next, 0, memory_order_relaxed);
 	/* The reader trusts the payload once it sees the word, so the word goes last. */
 	atomic_store_explicit(word, lap << RS_RING_LAP_SHIFT | kind_and_length,
 			      memory_order_release);
 	writer->head = head + footprint;
+	if (footprint > RS_CACHE_LINE)
+		writer->payload_end = head + footprint;
 }
 
 RS_INLINE void rs_ring_commit(struct rs_ring_writer *writer, enum rs_ring_kind kind, size_t length)

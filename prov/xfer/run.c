@@ -41,7 +41,6 @@ RS_HOT size_t rs_run_take(struct rs_peer *peer, struct rs_rings *rings, char *en
 
 		if (length > RS_SHORT_PAYLOAD)
 			break;
-		__builtin_prefetch(line + RS_RING_LOOK_AHEAD);
 		head = rs_frame_word(frame, 0);
 		tag = rs_frame_word(frame, offsetof(struct rs_wire_message, tag));
 		if (rs_unlikely((head & ~RS_HEAD_WITH_DATA) != RS_FRAME_TAGGED ||
