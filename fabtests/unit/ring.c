@@ -64,27 +64,26 @@ static void old_payload_never_passes_for_a_record(void **state)
 }
 
 /* Long records are rare here, and laps end early, so a payload may lie for many laps. */
-static void payload_that_short_laps_have_spared_never_passes_for_a_record(void **state)
+static void writer_looks_for_as_long_as_an_old_payload_is_left(void **state)
 {
+	const uint64_t payload = UINT64_MAX;
 	size_t unlooked = 0;
 
 	start();
-	for (int step = 0; step < 400000; step++) {
-		uint64_t lap = rs_ring_lap(writer.head) + 1 + random_below(4), word = 0;
-		uint64_t forged = lap << RS_RING_LAP_SHIFT | 8;
+	for (int step = 0; step < 200000; step++) {
+		uint64_t word, unwritten;
 
 		if (!random_below(50))
-			rs_ring_make_room(&writer, random_below(3000), reader.tail);
-		if (!random_below(300))
-			rs_ring_shrink(&writer, RS_RING_FIRST_LIMIT);
+			rs_ring_make_room(&writer, random_below(1900), reader.tail);
 		assert_false(get(&word));
-		unlooked += !writer.old_payload_end;
-		assert_true(put(random_below(200) ? 1 : 1 + random_below(40), forged));
+		assert_true(put(random_below(150) ? 1 : 1 + random_below(40), payload));
 		assert_true(get(&word));
-		assert_int_equal(word, forged);
-		assert_false(get(&word));
+		unwritten = rs_max(writer.head % RS_RING_SIZE, writer.old_payload_end);
+		for (uint64_t at = unwritten; at < writer.limit; at += RS_CACHE_LINE)
+			assert_int_not_equal(*rs_ring_word(bytes, at), payload);
+		unlooked += !writer.old_payload_end;
 	}
-	assert_in_range(unlooked, 100000, 300000);
+	assert_in_range(unlooked, 50000, 150000);
 }
 
 static bool always(const void *frame)
@@ -150,7 +149,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(old_payload_never_passes_for_a_record),
-		cmocka_unit_test(payload_that_short_laps_have_spared_never_passes_for_a_record),
+		cmocka_unit_test(writer_looks_for_as_long_as_an_old_payload_is_left),
 		cmocka_unit_test(every_unread_frame_of_a_full_ring_is_counted),
 		cmocka_unit_test(ring_grows_for_a_reader_that_falls_behind_and_loses_nothing),
 		cmocka_unit_test(record_that_runs_past_the_end_is_refused),

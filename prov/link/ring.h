@@ -190,12 +190,15 @@ RS_INLINE bool rs_ring_take(struct rs_ring_reader *reader, uint64_t word, struct
 	return offset + rs_ring_footprint(record->length) <= RS_RING_SIZE;
 }
 
-/* After a small record. In a dialogue, owning later lines so early would make the reader miss. */
+/*
+ * After a small record: fetches a line that will have to be looked at. A line that is only stored
+ * to is won sooner without that. In a dialogue it would make the reader miss.
+ */
 RS_INLINE void rs_rings_write_ahead(struct rs_rings *rings, uint8_t lines)
 {
 	const struct rs_ring_writer *writer = &rings->writer;
 
-	if (rings->said)
+	if (writer->old_payload_end && rings->said)
 		rs_prefetch_to_write(
 			rs_ring_word(writer->bytes, writer->head + RS_RING_LOOK_AHEAD));
 	rings->said = lines;
