@@ -96,6 +96,9 @@ static RS_COLD void time_copy(struct rs_shm_filling *filling, void *to, const vo
 	uint32_t *least = &filling->costs[filling->way];
 	uint64_t start, cost;
 
+	/* The verdict outlasts a cold source, whose misses would hide what the ways differ in. */
+	for (size_t at = 0; at < length; at += RS_CACHE_LINE)
+		(void)((const volatile char *)from)[at];
 	atomic_thread_fence(memory_order_seq_cst);
 	start = rs_clock_now();
 	rs_copy_by(copy_way(filling), to, from, length);
