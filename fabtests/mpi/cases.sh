@@ -56,16 +56,18 @@ split_type_shared_windows_and_files_work_on_hosts() {
 	run_as_is "$1" service ^spawned_process_talks_with_every_rank
 }
 
+# In a spawn across hosts, Open MPI 5.0's launcher overruns an array (connect_release() in its
+# pmix_server_dyn.c), over any transport. What it says then, and when it dies, depends on its heap.
+launcher_crashed() {
+	(($1 > 128)) && grep -q 'PMIX ERROR' job.err && ! grep -q 'noticed that process' job.out job.err
+}
+
 spawn_works_on_hosts() {
 	local status=0
-	# After a spawn, the launcher of Open MPI 5.0 sometimes fails as it exits, on a message of its
-	# own that it cannot unpack (prted/pmix/pmix_server_dyn.c). The ranks must still have passed,
-	# unless that message crashed it before they could say so.
 	run_job --as-is "$stack" "$1" 4 suite spawned_process_talks_with_every_rank || status=$?
 	((status == 0)) || [[ $stack == ompi5 ]]
-	if ((status > 128)) && grep -q 'PMIX ERROR.*pmix_server_dyn' job.err &&
-		! grep -q '^all passed' job.out; then
-		give_up "Open MPI's launcher crashed on a message of its own"
+	if launcher_crashed "$status" && ! grep -q '^all passed' job.out; then
+		give_up "Open MPI's launcher crashed before the ranks had finished"
 	fi
 	expect_passed_as_is "$1"
 }
