@@ -103,7 +103,7 @@ static RS_COLD void time_copy(struct rs_shm_filling *filling, void *to, const vo
 	start = rs_clock_now();
 	rs_copy_by(copy_way(filling), to, from, length);
 	atomic_thread_fence(memory_order_seq_cst);
-	cost = rs_min(1 + ((rs_clock_now() - start) << 16) / length, UINT32_MAX);
+	cost = rs_min(1 + ((rs_clock_now() - start) << 16) / rs_max(length, 1), UINT32_MAX);
 	if (!*least || cost < *least)
 		*least = cost;
 }
