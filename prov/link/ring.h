@@ -16,7 +16,9 @@
 #define RS_RING_FIRST_LIMIT 4096
 /* A frame of up to this length shares one line with its word. */
 #define RS_RING_SHORT_FRAME (RS_CACHE_LINE - sizeof(uint64_t))
-#define RS_RING_LOOK_AHEAD (4 * (uint64_t)RS_CACHE_LINE)
+#define RS_RING_READ_AHEAD (4 * (uint64_t)RS_CACHE_LINE)
+/* A line that is won any sooner tends to be lost again before it is written. */
+#define RS_RING_WRITE_AHEAD (2 * (uint64_t)RS_CACHE_LINE)
 
 /*
  * A record starts on a cache line, with one word: its length in 20 bits, its kind in 4, and above
@@ -173,7 +175,7 @@ RS_INLINE size_t rs_ring_lines_left(const struct rs_ring_reader *reader)
 /* In a stream. A record's start is known only from the one before, so misses would not overlap. */
 RS_INLINE void rs_ring_read_ahead(const struct rs_ring_reader *reader)
 {
-	__builtin_prefetch(rs_ring_word(reader->bytes, reader->tail + RS_RING_LOOK_AHEAD));
+	__builtin_prefetch(rs_ring_word(reader->bytes, reader->tail + RS_RING_READ_AHEAD));
 }
 
 /* Steps over the record whose word that is. Returns false if it does not lie within the ring. */
@@ -191,16 +193,16 @@ RS_INLINE bool rs_ring_take(struct rs_ring_reader *reader, uint64_t word, struct
 }
 
 /*
- * After a small record: fetches a line that will have to be looked at. A line that is only stored
- * to is won sooner without that. In a dialogue it would make the reader miss.
+ * After a small record: an MPI does so much between two that their misses would not overlap. In a
+ * dialogue it would make the reader miss.
  */
 RS_INLINE void rs_rings_write_ahead(struct rs_rings *rings, uint8_t lines)
 {
 	const struct rs_ring_writer *writer = &rings->writer;
 
-	if (writer->old_payload_end && rings->said)
+	if (rings->said)
 		rs_prefetch_to_write(
-			rs_ring_word(writer->bytes, writer->head + RS_RING_LOOK_AHEAD));
+			rs_ring_word(writer->bytes, writer->head + RS_RING_WRITE_AHEAD));
 	rings->said = lines;
 }
 
