@@ -58,6 +58,19 @@ static inline void rs_own_line(const void *address)
 	*byte = *byte;
 }
 
+/*
+ * Between two looks at a line that another core is about to write. Looks that overlap are all
+ * undone by that write, and rs_relax() takes as long as the line does to come.
+ */
+static inline void rs_finish_loads(void)
+{
+#if defined(__x86_64__)
+	__asm__ volatile("lfence");
+#elif defined(__aarch64__)
+	__asm__ volatile("isb");
+#endif
+}
+
 /* Tells the processor that this is a spin loop. */
 static inline void rs_relax(void)
 {

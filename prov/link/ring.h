@@ -155,6 +155,12 @@ RS_INLINE const char *rs_ring_frame(const struct rs_ring_reader *reader, uint64_
 	return word <= RS_RING_SIZE - start ? reader->bytes + start : NULL;
 }
 
+/* While none waits, or the two lines of a small record would come one after the other. */
+RS_INLINE void rs_ring_expect(const struct rs_ring_reader *reader)
+{
+	__builtin_prefetch(rs_ring_word(reader->bytes, reader->tail + RS_CACHE_LINE));
+}
+
 /* Before a long frame is copied: the writer has taken the next line, which is read right after. */
 RS_INLINE void rs_ring_look_past(const struct rs_ring_reader *reader, size_t length)
 {

@@ -2,6 +2,7 @@
 #ifndef RS_XFER_COMPLETIONS_H
 #define RS_XFER_COMPLETIONS_H
 
+#include "link/reply.h"
 #include "xfer/failure.h"
 
 /* Someone who wants to hear of a change to a queue or a counter. It is told under the lock. */
@@ -26,6 +27,7 @@ struct rs_completions {
 	size_t head, tail;
 	struct rs_listener *listener; /* NULL while nobody listens */
 	struct rs_peer *partner;      /* whose ring is likeliest to bring a message; or NULL */
+	struct rs_reply_watch reply;
 };
 
 int rs_completions_init(struct rs_completions *completions, size_t size);

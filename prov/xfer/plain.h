@@ -161,6 +161,18 @@ RS_INLINE bool rs_plain_take_record(struct rs_peer *peer, struct rs_rings *rings
 	return true;
 }
 
+/* Whether one receive is posted, which @partner may match, and staying for it delays nobody. */
+RS_INLINE bool rs_plain_awaits_only(const struct rs_peer *partner)
+{
+	const struct rs_endpoint *endpoint = partner->endpoint;
+	const struct rs_list *list = &endpoint->receivers->own_inbox.posted[true].items;
+	const struct rs_posted *posted = rs_list_first(list, struct rs_posted, node);
+
+	return posted && &posted->node == list->previous &&
+	       rs_pattern_matches(&posted->pattern, posted->pattern.tag, partner->index) &&
+	       !rs_site_shares_core(endpoint->hub.site);
+}
+
 /*
  * Takes up to @count tagged ones from the rings of a queue's @partner, and writes their entries, of
  * @entry_size bytes, straight into the caller's array. The queue is empty. It leaves no task.
@@ -172,7 +184,11 @@ RS_INLINE size_t rs_plain_read(struct rs_peer *partner, char *entries, size_t co
 	size_t taken = 1;
 	uint64_t word;
 
-	if (rs_unlikely(!rings || !count) || !rs_ring_peek(&rings->reader, &word))
+	if (rs_unlikely(!rings || !count))
+		return 0;
+	if (!rs_ring_peek(&rings->reader, &word) &&
+	    !(rs_plain_awaits_only(partner) &&
+	      rs_reply_await(&partner->endpoint->receivers->completions->reply, rings, &word)))
 		return 0;
 	if (rs_rings_hear(rings))
 		count = 1;

@@ -194,9 +194,7 @@ RS_HOT bool rs_shm_poll(struct rs_probe *probe)
 			rs_rings_hear(&pair->rings);
 			take_records(pair, word);
 		} else {
-			/* Or the two lines of a small record would come one after the other. */
-			__builtin_prefetch(rs_ring_word(pair->rings.reader.bytes,
-							pair->rings.reader.tail + RS_CACHE_LINE));
+			rs_ring_expect(&pair->rings.reader);
 		}
 		node = node->next;
 		if (rs_unlikely(!pair->polled || pair->blocked || pair->fetching ||
