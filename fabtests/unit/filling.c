@@ -13,12 +13,16 @@ static struct rs_shm_way shared;
 static struct rs_shm_pair pair;
 static uint64_t now, times[RS_SHM_WAYS];
 static size_t readings, timed_length, current_length;
+static bool is_cold; /* the source: the last way is then a little ahead */
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 {
 	readings++;
 	timed_length = current_length;
-	now += times[pair.filling.way];
+	if (!is_cold || pair.filling.warms)
+		now += times[pair.filling.way];
+	else
+		now += pair.filling.way == RS_COPY_WAYS - 1 ? 900 : 1000;
 	*time = rs_clock_timespec(now);
 	return 0;
 }
@@ -38,6 +42,7 @@ static int set_up(void **state)
 	for (size_t i = 0; i < sizeof(payload); i++)
 		payload[i] = (char)(1 + random_below(255));
 	readings = 0;
+	is_cold = false;
 	return 0;
 }
 
@@ -186,6 +191,31 @@ static void way_that_loses_twice_goes_whoever_beat_it(void **state)
 	assert_int_equal(pair.filling.best, RS_COPY_IN_STEPS);
 }
 
+static void cold_source_does_not_send_stores_past_the_cache(void **state)
+{
+	make_fastest(RS_COPY_WHOLE);
+	run_one_trial();
+	assert_true(pair.filling.doubted);
+	is_cold = true;
+	for (int trial = 0; trial < 8; trial++) {
+		run_one_trial();
+		assert_int_not_equal(pair.filling.best, RS_COPY_PAST_CACHE);
+	}
+	assert_int_equal(pair.filling.best, RS_COPY_WHOLE);
+}
+
+static void other_ways_are_timed_with_the_source_as_it_is(void **state)
+{
+	for (int way = RS_COPY_IN_STEPS; way <= RS_COPY_WHOLE; way++) {
+		make_fastest(way);
+		for (int trial = 0; trial < 3; trial++) {
+			run_one_trial();
+			assert_false(pair.filling.warms);
+		}
+		assert_int_equal(pair.filling.best, way);
+	}
+}
+
 /* A claim stores to free lines only, and only if the other end has written since the last. */
 static void dialogue_claims_by_storing(void **state)
 {
@@ -225,6 +255,8 @@ int main(void)
 		cmocka_unit_test_setup(long_records_are_owned_only_for_a_large_gain, set_up),
 		cmocka_unit_test_setup(short_records_say_nothing_of_owning_long_ones, set_up),
 		cmocka_unit_test_setup(way_that_loses_twice_goes_whoever_beat_it, set_up),
+		cmocka_unit_test_setup(cold_source_does_not_send_stores_past_the_cache, set_up),
+		cmocka_unit_test_setup(other_ways_are_timed_with_the_source_as_it_is, set_up),
 		cmocka_unit_test_setup(dialogue_claims_by_storing, set_up),
 		cmocka_unit_test_setup(record_that_waits_is_not_held_up_by_a_claim, set_up),
 	};

@@ -38,6 +38,20 @@ static uint64_t cost_of(const struct rs_shm_pair *pair, uint8_t way)
 	return rs_shm_has_all_owned(pair, way) ? cost + cost / 3 : cost;
 }
 
+static enum rs_copy_way copy_way(uint8_t way)
+{
+	return way == RS_SHM_UNOWNED ? RS_COPY_WHOLE : way;
+}
+
+/*
+ * From a cold source all ways take about as long, and this one would then be the worst by far for a
+ * warm one. The others are timed with the source as it is, since a cached one flatters some.
+ */
+static bool needs_a_warm_trial(uint8_t way)
+{
+	return copy_way(way) == RS_COPY_PAST_CACHE;
+}
+
 /* A way is replaced once it has lost two trials in a row. */
 static void judge(struct rs_shm_pair *pair)
 {
@@ -51,8 +65,9 @@ static void judge(struct rs_shm_pair *pair)
 			winner = way;
 		}
 	}
-	if (filling->doubted)
+	if (filling->doubted && (filling->warms || !needs_a_warm_trial(winner)))
 		filling->best = winner;
+	filling->warms = needs_a_warm_trial(winner) || needs_a_warm_trial(filling->best);
 	filling->doubted = winner != filling->best;
 	filling->way = filling->best;
 	start_phase(pair, RS_SHM_USING,
@@ -84,11 +99,6 @@ static RS_COLD void end_phase(struct rs_shm_pair *pair, size_t length)
 	rs_shm_tell_owning(pair);
 }
 
-static enum rs_copy_way copy_way(const struct rs_shm_filling *filling)
-{
-	return filling->way == RS_SHM_UNOWNED ? RS_COPY_WHOLE : filling->way;
-}
-
 /* The fastest copy is one that nothing interrupted. */
 static RS_COLD void time_copy(struct rs_shm_filling *filling, void *to, const void *from,
 			      size_t length)
@@ -96,12 +106,11 @@ static RS_COLD void time_copy(struct rs_shm_filling *filling, void *to, const vo
 	uint32_t *least = &filling->costs[filling->way];
 	uint64_t start, cost;
 
-	/* The verdict outlasts a cold source, whose misses would hide what the ways differ in. */
-	for (size_t at = 0; at < length; at += RS_CACHE_LINE)
+	for (size_t at = 0; filling->warms && at < length; at += RS_CACHE_LINE)
 		(void)((const volatile char *)from)[at];
 	atomic_thread_fence(memory_order_seq_cst);
 	start = rs_clock_now();
-	rs_copy_by(copy_way(filling), to, from, length);
+	rs_copy_by(copy_way(filling->way), to, from, length);
 	atomic_thread_fence(memory_order_seq_cst);
 	cost = rs_min(1 + ((rs_clock_now() - start) << 16) / rs_max(length, 1), UINT32_MAX);
 	if (!*least || cost < *least)
@@ -124,7 +133,7 @@ void rs_shm_fill(struct rs_path *path, void *to, const void *from, size_t length
 	if (rs_unlikely(filling->phase == RS_SHM_TIMING) && class_of(length) == filling->size_class)
 		time_copy(filling, to, from, length);
 	else
-		rs_copy_by(copy_way(filling), to, from, length);
+		rs_copy_by(copy_way(filling->way), to, from, length);
 }
 
 /* Only stores one by one need the lines' old contents. The first pair is what the reader polls. */

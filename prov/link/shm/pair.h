@@ -84,6 +84,7 @@ struct rs_shm_filling {
 	uint8_t way; /* in use */
 	uint8_t best;
 	bool doubted;		     /* it lost the last trial */
+	bool warms;		     /* a trial reads each source before it times the copy */
 	uint8_t size_class;	     /* the power of two that a trial times */
 	uint32_t costs[RS_SHM_WAYS]; /* nanoseconds for 64 KiB; 0 if unknown */
 	uint32_t heard;		     /* the other ring's tail at the last claim */
