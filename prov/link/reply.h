@@ -54,7 +54,9 @@ RS_INLINE bool rs_reply_await(struct rs_reply_watch *watch, const struct rs_ring
 	watch->stays--;
 	for (int look = 0; look < RS_LOOKS_PER_STAY; look++) {
 		rs_finish_loads();
-		rs_ring_expect(reader);
+		/* So often, it would take that line from the writer of a longer reply. */
+		if (rings->said == 1)
+			rs_ring_expect(reader);
 		if (rs_ring_peek(reader, word)) {
 			watch->unwatched = watch->penalty = 0;
 			return true;
