@@ -3,8 +3,8 @@
 
 #include "link/shm/pair.h"
 
-#define LENGTH 6000
-#define SHORTER 3000
+#define LENGTH 4000
+#define SHORTER 2000
 #define LONGER 12000
 #define MIB ((size_t)1 << 20)
 

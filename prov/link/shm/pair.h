@@ -76,7 +76,7 @@ enum rs_shm_phase {
 /* Beside the ways of rs_copy_by(): RS_COPY_WHOLE, with the reader owning only shorter records. */
 #define RS_SHM_UNOWNED RS_COPY_WAYS
 #define RS_SHM_WAYS (RS_COPY_WAYS + 1)
-#define RS_SHM_UNOWNED_LENGTH 8192
+#define RS_SHM_UNOWNED_LENGTH 4096
 
 struct rs_shm_filling {
 	uint32_t left; /* bytes until the next phase */
