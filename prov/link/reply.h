@@ -54,7 +54,7 @@ RS_INLINE bool rs_reply_await(struct rs_reply_watch *watch, const struct rs_ring
 	watch->stays--;
 	for (int look = 0; look < RS_LOOKS_PER_STAY; look++) {
 		rs_finish_loads();
-		/* So often, it would take that line from the writer of a longer reply. */
+		/* At each look, this would keep taking a line that a longer reply needs. */
 		if (rings->said == 1)
 			rs_ring_expect(reader);
 		if (rs_ring_peek(reader, word)) {
