@@ -78,7 +78,9 @@ bool rs_verbs_take_write(struct rs_verbs_connection *connection, uint32_t immedi
 	grant = &bulk->given[index];
 	if (!length || length > grant->length - grant->written || !(landing = hear(connection)))
 		return false;
-	*landing = (struct rs_verbs_landing){ .piece = { grant->sink, grant->written, length } };
+	*landing = (struct rs_verbs_landing){
+		.piece = { .sink = grant->sink, .offset = grant->written, .length = length }
+	};
 	grant->written += length;
 	if (!is_open(grant))
 		rs_verbs_retract(connection, &grant->exposure);
@@ -88,8 +90,9 @@ bool rs_verbs_take_write(struct rs_verbs_connection *connection, uint32_t immedi
 static void begin(struct rs_verbs_connection *connection, struct rs_verbs_landing *landing,
 		  const struct rs_verbs_wire_piece *piece)
 {
-	*landing =
-		(struct rs_verbs_landing){ .piece = { piece->sink, piece->offset, piece->length } };
+	*landing = (struct rs_verbs_landing){
+		.piece = { .sink = piece->sink, .offset = piece->offset, .length = piece->length }
+	};
 	landing->buffer = connection->path.events->place(&connection->path, &landing->piece);
 }
 
