@@ -53,6 +53,9 @@ ssize_t __wrap_process_vm_readv(pid_t process, const struct iovec *here, unsigne
 				const struct iovec *there, unsigned long there_count,
 				unsigned long flags)
 {
+	/* With no guard, it is a writer that times the call on a payload of its own. */
+	if (here->iov_len > sizeof(uint64_t))
+		memcpy(here->iov_base, there->iov_base, here->iov_len);
 	return copy(here, there, here_count, false);
 }
 
@@ -146,6 +149,7 @@ void fuzz_run(void)
 		open_side(side, !(shape & 4));
 	for (size_t side = 0; side < 2; side++) {
 		pollers[side].spinning = shape >> side & 1;
+		nodes[side].site.shares_core = shape >> (3 + side) & 1;
 		rs_hub_name(&nodes[!side].endpoint.hub, &nodes[side].peers[0]);
 		node_insert(&nodes[side], 0);
 	}

@@ -121,7 +121,7 @@ static void ring_grows_for_a_reader_that_falls_behind_and_loses_nothing(void **s
 	while (get(&word))
 		assert_int_equal(word, read++);
 	assert_true(read == written && written > 1000);
-	assert_int_equal(writer.limit, RS_RING_SIZE);
+	assert_int_equal(writer.limit, RS_RING_STREAM_LIMIT);
 }
 
 static void record_that_runs_past_the_end_is_refused(void **state)

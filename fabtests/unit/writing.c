@@ -15,7 +15,8 @@ static int set_up(void **state)
 {
 	shared.consumed = 0;
 	/* It starts blocked, or it would wake the reader when it finds no room. */
-	pair = (struct rs_shm_pair){ .rings.writer = { .bytes = ring, .limit = RS_RING_SIZE },
+	pair = (struct rs_shm_pair){ .rings.writer = { .bytes = ring,
+						       .limit = RS_RING_STREAM_LIMIT },
 				     .owning.due = UINT64_MAX,
 				     .out = &shared,
 				     .blocked = true };

@@ -13,22 +13,13 @@
  * times both, and asks for trails for each power of two where pieces win.
  */
 #define RS_WHOLE_LIMIT 16384
+#define RS_ASKED_TRAIL_LIMIT 65536
 #define RS_TRAIL_CLASSES 3
 
 /* A ring's reader takes back the two lines that it polls, so what lies there is written last. */
 #define RS_POLLED_PAYLOAD (RS_CACHE_LINE + RS_RING_SHORT_FRAME - sizeof(struct rs_wire_message))
 
-static inline bool rs_is_trail_size(uint64_t length)
-{
-	return length > RS_WHOLE_LIMIT && length <= RS_TRAIL_LIMIT;
-}
-
-static inline unsigned int rs_trail_class(size_t length)
-{
-	return 63 - __builtin_clzll(length / RS_WHOLE_LIMIT);
-}
-
-_Static_assert(RS_TRAIL_LIMIT < RS_WHOLE_LIMIT << RS_TRAIL_CLASSES, "each length has a class");
+_Static_assert(RS_ASKED_TRAIL_LIMIT < RS_WHOLE_LIMIT << RS_TRAIL_CLASSES, "each has a class");
 
 struct rs_lane;
 
@@ -228,43 +219,6 @@ RS_INLINE void rs_channel_commit_with(struct rs_channel *channel, void *frame, c
 		rs_copy(to, payload, length);
 	}
 	rs_channel_commit(channel, head_length + length, RS_SEND_NOW);
-}
-
-/* Whether a payload beyond the eager size can be copied to the path now, with no offer. */
-RS_INLINE bool rs_channel_has_room_for(struct rs_channel *channel, size_t length)
-{
-	struct rs_path *path = channel->in_place;
-
-	/* Behind an offer it would only be in the way of that one's pieces. */
-	return path && !channel->sources && path->ops->can_trail &&
-	       path->ops->can_trail(path, length);
-}
-
-/* Whether a message's payload had best go in its frame. */
-RS_INLINE bool rs_channel_takes_whole(struct rs_channel *channel, size_t length)
-{
-	return rs_likely(length <= channel->eager_size) ||
-	       (length <= RS_WHOLE_LIMIT && rs_channel_has_room_for(channel, length));
-}
-
-/*
- * Whether it should trail its frame, so that the peer copies the first bytes out while this end
- * copies the last ones in. If so, the frame can be reserved.
- */
-RS_INLINE bool rs_channel_can_trail(struct rs_channel *channel, size_t length)
-{
-	return rs_is_trail_size(length) &&
-	       (channel->trails[rs_trail_class(length)] || rs_hub_cannot_time(channel->hub)) &&
-	       rs_channel_has_room_for(channel, length);
-}
-
-/* Right after that frame's commit. */
-RS_INLINE void rs_channel_trail(struct rs_channel *channel, struct rs_buffer payload, size_t length)
-{
-	uint8_t *asked = &channel->trails[rs_trail_class(length)];
-
-	*asked -= *asked > 0;
-	channel->in_place->ops->trail(channel->in_place, RS_TRAIL, &payload, length);
 }
 
 /* Those of the path in place, or NULL. It may get them only after its first frame. */

@@ -6,6 +6,8 @@
 #define HEADER_FLOOR UINT64_C(32768) /* a sender has this before any grant */
 #define WINDOW_LIMIT (UINT64_C(8) << 20)
 #define TRIAL_WINDOW UINT64_C(8192)
+/* A ring holds two long trails, and a grant is sent only when half of a window is used. */
+#define TRAILS_PER_WINDOW 4
 
 /* Payloads need no floor, since a message can always come without its payload. */
 static const uint64_t floors[] = { HEADER_FLOOR, 0 };
@@ -57,8 +59,11 @@ static uint64_t window_for(const struct rs_channel *channel, enum rs_budget_id i
 	uint64_t taken = budget->held + budget->promised - credit->promised;
 	uint64_t share = rs_min(budget->size / 4 / channel->hub->channel_count, WINDOW_LIMIT);
 	uint64_t window = rs_max(share, rs_min(2 * largest_charge[id], budget->size / 4));
-	uint64_t ceiling = credit->received || credit->asked ? budget->size : budget->size / 2;
+	uint64_t ceiling = credit->received || credit->offered ? budget->size : budget->size / 2;
+	uint64_t for_trails = TRAILS_PER_WINDOW * (uint64_t)credit->offered;
 
+	if (credit->offered > RS_EAGER_LIMIT && taken + for_trails <= budget->size / 4 * 3)
+		window = rs_max(window, for_trails);
 	if (ceiling < budget->size && taken + window > budget->size / 3)
 		window = rs_min(window, TRIAL_WINDOW);
 	return rs_min(window, ceiling - rs_min(ceiling, taken));
@@ -114,13 +119,24 @@ void rs_credit_review(struct rs_channel *channel)
 		rs_channel_send(channel, &grant, sizeof(grant), NULL, 0);
 }
 
+/* Where ranks take turns on a core, longer payloads may trail than any that goes in a frame. */
+static bool was_for_want_of_credit(const struct rs_channel *channel, uint64_t length)
+{
+	const struct rs_credit *credit = &channel->credits[RS_BUDGET_DATA];
+
+	if (length <= RS_EAGER_LIMIT)
+		return rs_list_linked(&credit->starved);
+	return length <= RS_TRAIL_LIMIT && channel->in_place && rs_hub_cannot_time(channel->hub) &&
+	       credit->granted - credit->received < TRAILS_PER_WINDOW / 2 * length;
+}
+
 void rs_credit_note_offer(struct rs_channel *channel, uint64_t length)
 {
 	struct rs_credit *credit = &channel->credits[RS_BUDGET_DATA];
 
-	if (length > RS_EAGER_LIMIT || !rs_list_linked(&credit->starved))
+	if (!was_for_want_of_credit(channel, length))
 		return;
-	credit->asked = true;
+	credit->offered = rs_max(credit->offered, length);
 	rs_credit_review(channel);
 }
 

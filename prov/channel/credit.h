@@ -48,7 +48,7 @@ struct rs_credit {
 	uint64_t promised; /* its part of the budget's, as of its last review */
 	uint64_t allowed;  /* the peer's last limit */
 	bool refused;	   /* the peer's budget is spent: waiting for credit is of no use */
-	bool asked;	   /* the peer has had to offer a payload for want of credit */
+	uint32_t offered;  /* the longest payload that the peer had to offer for want of credit */
 	struct rs_list starved;
 };
 

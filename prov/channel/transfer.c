@@ -1,6 +1,7 @@
 /* transfer.c: the life of transfers, from their start to their answer. */
 #include "channel/transfer.h"
 
+#include "channel/carriage.h"
 #include "channel/lane.h"
 #include "channel/stripe.h"
 
@@ -138,7 +139,7 @@ void rs_transfer_take_trail(struct rs_transfer *transfer, struct rs_channel *cha
 
 static unsigned int trails_to_ask_for(const struct rs_transfer *sink)
 {
-	if (!rs_is_trail_size(sink->length))
+	if (!rs_may_ask_for_trails(sink->length))
 		return 0;
 	return sink->deciding ? rs_choice_spare_pieces(&sink->channel->hub->choice, sink->length,
 						       UINT8_MAX)
@@ -348,9 +349,8 @@ void rs_transfer_on_pull(struct rs_channel *channel, struct rs_reader *reader)
 	} else if (channel->push_ban) {
 		channel->push_ban--;
 	}
-	if (rs_is_trail_size(frame.length))
-		channel->trails[rs_trail_class(frame.length)] =
-			rs_min(frame.head.detail, UINT8_MAX);
+	if (rs_may_ask_for_trails(frame.length))
+		*rs_asked_trails(channel, frame.length) = rs_min(frame.head.detail, UINT8_MAX);
 	source->pulled = true;
 	want(source, frame.sink, frame.length);
 	rs_stripe_pump(channel);

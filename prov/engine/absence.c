@@ -2,8 +2,8 @@
 #include "engine/absence.h"
 
 #include "base/clock.h"
+#include "base/load.h"
 #include "engine/keeper.h"
-#include "engine/load.h"
 #include "engine/lock.h"
 
 #define GRACE (50 * RS_MICROSECOND)

@@ -85,6 +85,12 @@ enum rs_urgency {
 	RS_SEND_SOON, /* with whatever else the current call or poll sends */
 };
 
+enum rs_trail_advice {
+	RS_TRAIL_NEVER, /* a direct fetch is cheaper, or the path cannot hold so much */
+	RS_TRAIL_NOW,
+	RS_TRAIL_LATER, /* the room event follows */
+};
+
 struct rs_path_events {
 	/* @bytes are valid during the call. On a lossless path the peer can still change them. */
 	void (*frame)(struct rs_path *path, const void *bytes, size_t length);
@@ -175,6 +181,10 @@ struct rs_link_ops {
 	bool (*can_trail)(struct rs_path *path, size_t length);
 	void (*trail)(struct rs_path *path, uint64_t sink, const struct rs_buffer *buffer,
 		      size_t length);
+	/* The same two for an end that shares its core with other ranks. They come with those. */
+	enum rs_trail_advice (*advise_trail)(struct rs_path *path, size_t length);
+	void (*trail_whole)(struct rs_path *path, uint64_t sink, const struct rs_buffer *buffer,
+			    size_t length);
 	/* From a lossless link's frame event: that frame, of @length bytes, is to come again. */
 	void (*put_back)(struct rs_path *path, size_t length);
 	/*

@@ -28,10 +28,15 @@ RS_INLINE void find_room(struct rs_ring_writer *writer, uint64_t need, uint64_t 
 	writer->free_until = rs_min(writer->head - offset + writer->limit, consumed + RS_RING_SIZE);
 }
 
+RS_INLINE uint64_t largest_limit(uint64_t need)
+{
+	return rs_max(rs_ring_limit_for(need), RS_RING_STREAM_LIMIT);
+}
+
 RS_INLINE bool is_cramped(const struct rs_ring_writer *writer, uint64_t limit, uint64_t need,
 			  uint64_t consumed)
 {
-	return writer->head % RS_RING_SIZE + need > limit && limit < RS_RING_SIZE &&
+	return writer->head % RS_RING_SIZE + need > limit && limit < largest_limit(need) &&
 	       (2 * need > limit || writer->head - consumed > limit / 2);
 }
 
@@ -40,7 +45,7 @@ static RS_COLD void grow(struct rs_ring_writer *writer, uint64_t need, uint64_t 
 	uint64_t wanted = writer->limit;
 
 	while (is_cramped(writer, wanted, need, consumed))
-		wanted = rs_min(2 * wanted, RS_RING_SIZE);
+		wanted = rs_min(2 * wanted, largest_limit(need));
 	writer->limit = writer->allow ? writer->allow(writer, wanted, need) : wanted;
 	find_room(writer, need, consumed);
 }

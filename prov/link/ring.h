@@ -11,9 +11,11 @@
 
 #include "base/compiler.h"
 
-#define RS_RING_BITS 18
+#define RS_RING_BITS 19
 #define RS_RING_SIZE (UINT64_C(1) << RS_RING_BITS)
 #define RS_RING_FIRST_LIMIT 4096
+/* A ring grows beyond this only for long records: a stream would just take more of the caches. */
+#define RS_RING_STREAM_LIMIT (UINT64_C(256) << 10)
 /* A frame of up to this length shares one line with its word. */
 #define RS_RING_SHORT_FRAME (RS_CACHE_LINE - sizeof(uint64_t))
 #define RS_RING_READ_AHEAD (4 * (uint64_t)RS_CACHE_LINE)
@@ -74,6 +76,12 @@ struct rs_record {
 RS_INLINE uint64_t rs_ring_footprint(size_t length)
 {
 	return rs_round_up(sizeof(uint64_t) + length, RS_CACHE_LINE);
+}
+
+/* The limit at which a ring holds two records that @need so many bytes, if any does. */
+RS_INLINE uint64_t rs_ring_limit_for(uint64_t need)
+{
+	return rs_min(rs_round_up(2 * need, RS_RING_FIRST_LIMIT), RS_RING_SIZE);
 }
 
 RS_INLINE uint64_t rs_ring_lap(uint64_t position)
@@ -155,16 +163,16 @@ RS_INLINE const char *rs_ring_frame(const struct rs_ring_reader *reader, uint64_
 	return word <= RS_RING_SIZE - start ? reader->bytes + start : NULL;
 }
 
-/* While none waits, or the two lines of a small record would come one after the other. */
-RS_INLINE void rs_ring_expect(const struct rs_ring_reader *reader)
-{
-	__builtin_prefetch(rs_ring_word(reader->bytes, reader->tail + RS_CACHE_LINE));
-}
-
 /* Before a long frame is copied: the writer has taken the next line, which is read right after. */
 RS_INLINE void rs_ring_look_past(const struct rs_ring_reader *reader, size_t length)
 {
 	__builtin_prefetch(rs_ring_word(reader->bytes, reader->tail + rs_ring_footprint(length)));
+}
+
+/* While none waits, or the two lines of a small record would come one after the other. */
+RS_INLINE void rs_ring_expect(const struct rs_ring_reader *reader)
+{
+	rs_ring_look_past(reader, 0);
 }
 
 /* Steps over that frame. */

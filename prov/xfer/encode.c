@@ -105,6 +105,15 @@ static uint8_t answer_flags(const struct rs_operation *operation)
 	return wire;
 }
 
+static enum rs_carriage choose_carriage(struct rs_channel *channel, size_t length)
+{
+	const struct rs_credit *data = &channel->credits[RS_BUDGET_DATA];
+
+	if (data->available >= rs_credit_charge(RS_BUDGET_DATA, length))
+		return rs_carriage_choose(channel, length);
+	return length > channel->eager_size || data->refused ? RS_CARRY_BY_OFFER : RS_CARRY_LATER;
+}
+
 static enum rs_start encode_message(struct rs_operation *operation, enum rs_urgency urgency)
 {
 	const struct rs_request *request = &operation->request;
@@ -115,10 +124,9 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 	size_t length = request->payload.length;
 	size_t header_charge = rs_credit_charge(RS_BUDGET_HEADERS, length);
 	size_t data_charge = rs_credit_charge(RS_BUDGET_DATA, length);
-	bool has_credit = data->available >= data_charge;
-	bool trails = has_credit && rs_channel_can_trail(channel, length);
-	bool offered = has_credit ? !trails && !rs_channel_takes_whole(channel, length)
-				  : length > channel->eager_size || data->refused;
+	enum rs_carriage carriage = choose_carriage(channel, length);
+	bool trails = carriage == RS_CARRY_IN_PIECES || carriage == RS_CARRY_IN_ONE;
+	bool offered = carriage == RS_CARRY_BY_OFFER;
 	uint8_t flags = answer_flags(operation);
 	struct {
 		struct rs_wire_message message;
@@ -135,7 +143,7 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 	} else if (flags & RS_WIRE_ANSWER) {
 		size += sizeof(start.offer.id);
 	}
-	if (headers->available < header_charge || data->available < data_charge ||
+	if (carriage == RS_CARRY_LATER || headers->available < header_charge ||
 	    !(frame = rs_channel_try_reserve(channel, size + (offered || trails ? 0 : length))))
 		return RS_START_LATER;
 
@@ -154,7 +162,7 @@ static enum rs_start encode_message(struct rs_operation *operation, enum rs_urge
 		commit_eager(operation, frame, &start, size, flags & RS_WIRE_ANSWER, urgency);
 	}
 	if (trails)
-		rs_channel_trail(channel, rs_vector_buffer(&request->payload), length);
+		rs_carriage_trail(channel, carriage, rs_vector_buffer(&request->payload), length);
 
 	headers->available -= header_charge;
 	data->available -= data_charge;

@@ -2,6 +2,7 @@
 #ifndef RS_XFER_SEND_H
 #define RS_XFER_SEND_H
 
+#include "channel/carriage.h"
 #include "xfer/peer.h"
 
 /* The index of the receive context that @address names. */
@@ -91,7 +92,7 @@ RS_INLINE bool rs_sender_try_send(struct rs_sender *sender, const void *buffer, 
 	struct rs_wire_message message = { rs_message_head(flags), tag, data };
 	void *frame;
 
-	if (rs_unlikely(!peer || !peer->clear || !rs_channel_takes_whole(&peer->channel, length) ||
+	if (rs_unlikely(!peer || !peer->clear || !rs_carriage_takes_whole(&peer->channel, length) ||
 			(completions && !rs_completions_has_room(completions))))
 		return false;
 	for (int id = 0; id < RS_BUDGET_COUNT; id++) {

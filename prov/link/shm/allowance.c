@@ -72,7 +72,7 @@ void rs_allowance_favour(struct rs_shm_pair *pair)
 
 bool rs_allowance_covers(struct rs_shm_pair *pair, size_t length)
 {
-	return may_have(pair, 2 * (rs_ring_footprint(length) + RS_CACHE_LINE));
+	return may_have(pair, rs_ring_limit_for(rs_ring_footprint(length) + RS_CACHE_LINE));
 }
 
 static void shrink(struct rs_shm_pair *pair, uint64_t limit)

@@ -6,7 +6,7 @@
 
 #include "link/ring.h"
 
-#define RS_SHM_MAGIC 0x334d5352 /* "RSM3": a new layout takes a new one */
+#define RS_SHM_MAGIC 0x344d5352 /* "RSM4": a new layout takes a new one */
 #define RS_SHM_JOBS 8
 
 /* Processors fetch cache lines in pairs. */

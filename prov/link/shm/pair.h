@@ -13,6 +13,23 @@
 /* Two of these fit in the ring that every pair may have. */
 #define RS_SHM_SMALL_PIECE 8192
 
+/* One for each power of two from that size on. */
+#define RS_SHM_VERDICTS 6
+
+struct rs_shm_verdict {
+	uint32_t copy_cost, call_cost; /* nanoseconds for 64 KiB; 0 if unknown */
+	uint16_t timed;		       /* trails, in this trial */
+	uint16_t judged;	       /* payloads, since that was over */
+	uint16_t extension;	       /* how many more are judged than after the first trial */
+};
+
+struct rs_shm_turns {
+	uint64_t fed[2]; /* the groups that got long payloads in this spell, and in the last */
+	uint64_t widest; /* the most bytes that may trail, if each of those gets a payload */
+	unsigned int payloads;
+	struct rs_shm_verdict verdicts[RS_SHM_VERDICTS];
+};
+
 struct rs_shm {
 	struct rs_link link;
 	struct rs_probe probe;
@@ -48,6 +65,8 @@ struct rs_shm {
 	uint64_t spent;
 	bool wanting; /* a ring was kept from growing since the last review */
 	struct rs_timer review;
+
+	struct rs_shm_turns turns;
 
 	/* lifeline.c */
 	struct rs_list detached; /* the pairs with no socket, in the order of their turns */
@@ -191,7 +210,7 @@ void rs_allowance_join(struct rs_shm_pair *pair);
 void rs_allowance_leave(struct rs_shm_pair *pair);
 /* Lets the ring of a busy pair wrap less often. */
 void rs_allowance_favour(struct rs_shm_pair *pair);
-/* Whether its ring holds two records of @length, or may grow so that it does. */
+/* Whether its ring holds two records of @length or is whole, or may grow until it is so. */
 bool rs_allowance_covers(struct rs_shm_pair *pair, size_t length);
 
 /* filling.c */
@@ -223,6 +242,9 @@ void rs_shm_commit(struct rs_path *path, size_t length);
 bool rs_shm_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency);
 bool rs_shm_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		       const struct rs_buffer *buffer);
+/* Publishes the record at @head, whose payload is in place. */
+void rs_shm_commit_piece(struct rs_shm_pair *pair, struct rs_shm_piece_head *head,
+			 const struct rs_piece *piece);
 bool rs_shm_can_trail(struct rs_path *path, size_t length);
 void rs_shm_trail(struct rs_path *path, uint64_t sink, const struct rs_buffer *buffer,
 		  size_t length);
@@ -233,6 +255,11 @@ void rs_shm_wake(struct rs_path *path);
 /* Of a pair that is blocked. It had best not be asked the second while the first is true. */
 bool rs_shm_leaves_reader_alone(const struct rs_shm_pair *pair);
 bool rs_shm_has_room_again(const struct rs_shm_pair *pair);
+
+/* turns.c */
+enum rs_trail_advice rs_shm_advise_trail(struct rs_path *path, size_t length);
+void rs_shm_trail_whole(struct rs_path *path, uint64_t sink, const struct rs_buffer *buffer,
+			size_t length);
 
 /* reading.c */
 void rs_shm_activate(struct rs_shm_pair *pair);

@@ -71,8 +71,9 @@ static void destroy(struct rs_link *link)
 		.send_piece = rs_shm_send_piece, .reserve = rs_shm_reserve,                      \
 		.commit = rs_shm_commit, .put_back = rs_shm_put_back, .release = rs_shm_release, \
 		.expose = rs_shm_expose, .fetch = rs_shm_fetch, .can_trail = rs_shm_can_trail,   \
-		.trail = rs_shm_trail, .wake = rs_shm_wake, .tally_unread = rs_shm_tally_unread, \
-		.fill = rs_shm_fill, .close = rs_shm_close,                                      \
+		.trail = rs_shm_trail, .advise_trail = rs_shm_advise_trail,                      \
+		.trail_whole = rs_shm_trail_whole, .wake = rs_shm_wake,                          \
+		.tally_unread = rs_shm_tally_unread, .fill = rs_shm_fill, .close = rs_shm_close, \
 	}
 
 const struct rs_link_ops rs_shm_ops = SHM_OPS(32768);

@@ -152,21 +152,28 @@ RS_INLINE void *reserve_piece(struct rs_shm_pair *pair, size_t length)
 
 	if (rs_likely(room))
 		return room;
-	return pair->rings.writer.limit < RS_RING_SIZE ? reserve_in_small_ring(pair, length)
-						       : reserve_slowly(pair, length);
+	return pair->rings.writer.limit < RS_RING_STREAM_LIMIT ? reserve_in_small_ring(pair, length)
+							       : reserve_slowly(pair, length);
 }
 
-static void fill_piece(struct rs_shm_pair *pair, struct rs_shm_piece_head *head,
-		       const struct rs_piece *piece, const struct rs_buffer *buffer)
+void rs_shm_commit_piece(struct rs_shm_pair *pair, struct rs_shm_piece_head *head,
+			 const struct rs_piece *piece)
+{
+	head->sink = piece->sink;
+	head->offset = piece->offset;
+	rs_ring_commit(&pair->rings.writer, RS_RING_PIECE, sizeof(*head) + piece->length);
+	notify(pair);
+}
+
+static void write_piece(struct rs_shm_pair *pair, struct rs_shm_piece_head *head,
+			const struct rs_piece *piece, const struct rs_buffer *buffer)
 {
 	if (rs_likely(buffer->count == 1))
 		rs_path_fill(&pair->path, head + 1,
 			     (const char *)buffer->iov->iov_base + piece->offset, piece->length);
 	else
 		rs_buffer_read(buffer, piece->offset, head + 1, piece->length);
-	head->sink = piece->sink;
-	head->offset = piece->offset;
-	rs_ring_commit(&pair->rings.writer, RS_RING_PIECE, sizeof(*head) + piece->length);
+	rs_shm_commit_piece(pair, head, piece);
 }
 
 bool rs_shm_send_piece(struct rs_path *path, const struct rs_piece *piece,
@@ -183,8 +190,7 @@ bool rs_shm_send_piece(struct rs_path *path, const struct rs_piece *piece,
 	if (!head)
 		return false;
 	pair->piece_bytes += piece->length;
-	fill_piece(pair, head, piece, buffer);
-	notify(pair);
+	write_piece(pair, head, piece, buffer);
 	return true;
 }
 
@@ -215,9 +221,8 @@ void rs_shm_trail(struct rs_path *path, uint64_t sink, const struct rs_buffer *b
 						.offset = offset,
 						.length = rs_min(step, length - offset) };
 
-		fill_piece(pair, rs_ring_try_reserve(&pair->rings.writer, 0), &piece, buffer);
+		write_piece(pair, rs_ring_try_reserve(&pair->rings.writer, 0), &piece, buffer);
 	}
-	notify(pair);
 	rs_shm_claim_ahead(pair, length);
 }
 
