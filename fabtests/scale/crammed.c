@@ -1,31 +1,32 @@
 /* crammed.c: times MPI collectives and a ring, for jobs with far more ranks than cores. */
 #include <mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "require.h"
 
-#define RANK_LIMIT 256
-#define BLOCK_WORDS 128
-#define LARGE_WORDS 32768
+#define KIB 1024
+#define LONGEST_BLOCK (32 * KIB)
+#define LONGEST_SHIFT (1024 * KIB)
 #define SECONDS 0.3
 
 static int rank, size;
-static int out[RANK_LIMIT * BLOCK_WORDS], in[RANK_LIMIT * BLOCK_WORDS];
+static int *out, *in;
 
-static void allreduce(int step)
+static void allreduce(int step, int words)
 {
 	int sum;
 
-	MPI_Allreduce(&step, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+	MPI_Allreduce(&step, &sum, words, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
 	RS_REQUIRE(sum == step * size);
 }
 
-static void alltoall(int step)
+static void alltoall(int step, int words)
 {
 	out[0] = step + rank;
-	MPI_Alltoall(out, BLOCK_WORDS, MPI_INT, in, BLOCK_WORDS, MPI_INT, MPI_COMM_WORLD);
-	RS_REQUIRE(rank || in[(size_t)(size - 1) * BLOCK_WORDS] == step + size - 1);
+	MPI_Alltoall(out, words, MPI_INT, in, words, MPI_INT, MPI_COMM_WORLD);
+	RS_REQUIRE(rank || in[(size_t)(size - 1) * words] == step + size - 1);
 }
 
 static void shift(int step, int words)
@@ -38,54 +39,59 @@ static void shift(int step, int words)
 	RS_REQUIRE(in[words - 1] == step + left);
 }
 
-static void short_shift(int step)
-{
-	shift(step, LARGE_WORDS / 4);
-}
-
-static void long_shift(int step)
-{
-	shift(step, LARGE_WORDS);
-}
+static const struct pattern {
+	const char *name;
+	void (*run)(int step, int words);
+	int bytes;
+} patterns[] = {
+	{ "allreduce", allreduce, sizeof(int) }, { "alltoall", alltoall, 512 },
+	{ "shift-32k", shift, 32 * KIB },	 { "shift-128k", shift, 128 * KIB },
+	{ "shift-1m", shift, LONGEST_SHIFT },	 { "alltoall-32k", alltoall, LONGEST_BLOCK },
+};
 
 /* Every rank gets the seconds that rank 0 saw. */
-static double time_steps(void (*run)(int step), int count)
+static double time_steps(const struct pattern *pattern, int count)
 {
 	double seconds;
 
 	MPI_Barrier(MPI_COMM_WORLD);
 	seconds = MPI_Wtime();
 	for (int step = 0; step < count; step++)
-		run(step);
+		pattern->run(step, pattern->bytes / (int)sizeof(int));
 	MPI_Barrier(MPI_COMM_WORLD);
 	seconds = MPI_Wtime() - seconds;
 	MPI_Bcast(&seconds, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
 	return seconds;
 }
 
-static void measure(const char *name, void (*run)(int step))
+static void measure(const struct pattern *pattern)
 {
 	double seconds;
 	int count = 1;
 
-	time_steps(run, 8);
-	while ((seconds = time_steps(run, count)) < SECONDS / 2)
+	time_steps(pattern, 8);
+	while ((seconds = time_steps(pattern, count)) < SECONDS / 2)
 		count *= 2;
 	if (!rank)
-		printf("%s %.4g\n", name, seconds * 1e6 / count);
+		printf("%s %.4g\n", pattern->name, seconds * 1e6 / count);
 }
 
 int main(int count, char **arguments)
 {
+	size_t length;
+
 	MPI_Init(&count, &arguments);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &size);
-	RS_REQUIRE(size <= RANK_LIMIT);
+	length = (size_t)size * (size_t)LONGEST_BLOCK + (size_t)LONGEST_SHIFT;
+	out = malloc(length);
+	in = malloc(length);
+	RS_REQUIRE(out && in);
 	/* Pages that were never written are all one page, which is always in the cache. */
-	memset(out, 1, sizeof(out));
-	measure("allreduce", allreduce);
-	measure("alltoall", alltoall);
-	measure("shift-32k", short_shift);
-	measure("shift-128k", long_shift);
+	memset(out, 1, length);
+	for (size_t i = 0; i < sizeof(patterns) / sizeof(patterns[0]); i++)
+		measure(&patterns[i]);
+	free(out);
+	free(in);
 	return MPI_Finalize();
 }
