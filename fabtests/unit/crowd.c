@@ -91,6 +91,35 @@ static void process_that_takes_short_turns_is_in_a_crowd(void **state)
 	assert_true(crowded);
 }
 
+static void long_turns_count_only_where_yields_are_taken_up(void **state)
+{
+	poll_in_vain(1024, 20);
+	assert_true(rs_crowd_note_share(&crowd, RS_SECOND / 8, 100, RS_SECOND));
+	assert_false(rs_crowd_note_share(&crowd, RS_SECOND / 2, 100, RS_SECOND));
+}
+
+static void only_a_wait_that_has_just_begun_stays(void **state)
+{
+	poll_in_vain(1, 20);
+	assert_true(rs_crowd_begin_stay(&crowd));
+	rs_crowd_reward_stay(&crowd);
+	poll_in_vain(1, 20);
+	assert_false(rs_crowd_begin_stay(&crowd));
+	rs_crowd_note_poll(&crowd, true);
+	assert_true(rs_crowd_begin_stay(&crowd));
+}
+
+static void stays_in_vain_grow_rare_until_one_is_rewarded(void **state)
+{
+	int stays = 0;
+
+	for (int i = 0; i < 2560; i++)
+		stays += rs_crowd_begin_stay(&crowd);
+	assert_in_range(stays, 10, 20);
+	rs_crowd_reward_stay(&crowd);
+	assert_true(rs_crowd_begin_stay(&crowd));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -102,6 +131,9 @@ int main(void)
 		cmocka_unit_test_setup(thread_that_passes_through_is_no_crowd, set_up),
 		cmocka_unit_test_setup(process_that_has_had_a_core_to_itself_is_in_no_crowd,
 				       set_up),
+		cmocka_unit_test_setup(long_turns_count_only_where_yields_are_taken_up, set_up),
+		cmocka_unit_test_setup(only_a_wait_that_has_just_begun_stays, set_up),
+		cmocka_unit_test_setup(stays_in_vain_grow_rare_until_one_is_rewarded, set_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

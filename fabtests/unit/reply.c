@@ -113,9 +113,8 @@ static void caller_who_asks_again_with_no_reply_is_not_held_up(void **state)
 
 static void only_a_lone_receive_that_the_partner_may_match_is_stayed_for(void **state)
 {
-	static struct rs_site site;
 	static struct rs_receiver receiver;
-	static struct rs_endpoint endpoint = { .hub.site = &site, .receivers = &receiver };
+	static struct rs_endpoint endpoint = { .receivers = &receiver };
 	static struct rs_peer partner = { .endpoint = &endpoint, .index = 3 };
 	static struct rs_posted first = { .pattern = { .tag = 7, .source = 3 } }, second;
 	struct rs_posted_queue *queue = &receiver.own_inbox.posted[true];
@@ -128,9 +127,6 @@ static void only_a_lone_receive_that_the_partner_may_match_is_stayed_for(void **
 	assert_false(rs_plain_awaits_only(&partner));
 	first.pattern.source = RS_ANY_SOURCE;
 	assert_true(rs_plain_awaits_only(&partner));
-	site.shares_core = true;
-	assert_false(rs_plain_awaits_only(&partner));
-	site.shares_core = false;
 	rs_posted_add(queue, &second);
 	assert_false(rs_plain_awaits_only(&partner));
 }

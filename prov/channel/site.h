@@ -105,6 +105,12 @@ static inline void rs_site_note_question(struct rs_site *site)
 	site->asked_at = site->agenda.now;
 }
 
+/* A peer that has waited for an answer is taken to do so again for a second. */
+static inline bool rs_site_was_asked_lately(const struct rs_site *site)
+{
+	return site->asked_at && site->agenda.now < site->asked_at + RS_SECOND;
+}
+
 static inline bool rs_site_shares_core(const struct rs_site *site)
 {
 	return atomic_load_explicit(&site->shares_core, memory_order_relaxed);

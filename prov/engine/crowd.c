@@ -59,7 +59,8 @@ bool rs_crowd_note_share(struct rs_crowd *crowd, uint64_t used, uint64_t switche
 		set_crowded(crowd, false);
 	else if (takes_turns)
 		set_crowded(crowd, true);
-	return takes_turns;
+	return takes_turns ||
+	       (atomic_load_explicit(crowd->crowded, memory_order_relaxed) && used < elapsed / 3);
 }
 
 RS_HOT void rs_crowd_consider_yielding(struct rs_crowd *crowd, unsigned int idle_polls)

@@ -13,12 +13,17 @@
 
 #include "base/compiler.h"
 
+#define RS_TURNS_PER_STAY 4
+
 struct rs_crowd {
 	atomic_uint idle_polls; /* in a row */
 	atomic_uint step;	/* a power of two, less one: how many pass between two looks */
 	atomic_uint looks;
 	_Atomic uint64_t looked_at;
 	atomic_bool *crowded; /* set while yields are taken up */
+	/* Under the lock: see rs_crowd_begin_stay(). */
+	uint8_t forgone; /* how many more stays are */
+	uint8_t penalty; /* how many will be after the next that is in vain */
 };
 
 void rs_crowd_init(struct rs_crowd *crowd, atomic_bool *crowded);
@@ -26,10 +31,35 @@ void rs_crowd_consider_yielding(struct rs_crowd *crowd, unsigned int idle_polls)
 
 /*
  * The process has @used so much processor time, and lost a processor in so many @switches. A caller
- * whose waits are all short never judges by itself. Returns whether it lost one often.
+ * whose waits are all short never judges by itself. Returns whether it lost one often, or has had
+ * only a small part of one that it shares.
  */
 bool rs_crowd_note_share(struct rs_crowd *crowd, uint64_t used, uint64_t switches,
 			 uint64_t elapsed);
+
+/*
+ * Whether a caller who has just begun to wait may yield so many times within one poll. But it may
+ * have work to do between its polls. So after a stay that was not rewarded some are forgone, and
+ * more each time it happens.
+ */
+RS_INLINE bool rs_crowd_begin_stay(struct rs_crowd *crowd)
+{
+	/* Some MPIs read until the queue is empty, before they post the next receive. */
+	if (atomic_load_explicit(&crowd->idle_polls, memory_order_relaxed) > 1)
+		return false;
+	if (crowd->forgone) {
+		crowd->forgone--;
+		return false;
+	}
+	crowd->forgone = crowd->penalty;
+	crowd->penalty = rs_min(2 * crowd->penalty + 1, UINT8_MAX);
+	return true;
+}
+
+RS_INLINE void rs_crowd_reward_stay(struct rs_crowd *crowd)
+{
+	crowd->forgone = crowd->penalty = 0;
+}
 
 /* After a poll that @found something to do or to report, or did not. */
 RS_INLINE void rs_crowd_note_poll(struct rs_crowd *crowd, bool found)

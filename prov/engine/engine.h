@@ -13,15 +13,17 @@
 /* A system call on each poll would slow down the paths that are polled directly. */
 #define RS_POLLS_PER_LOOK 1024
 #define RS_SHORTCUT_LIMIT 8
+/* There a round mostly takes in messages that have come before their receives. */
+#define RS_SHORTCUT_LIMIT_IN_A_CROWD 32
 
 struct rs_engine {
 	struct rs_lock lock;
 	atomic_uint polls; /* by the caller: the keeper watches it move */
 	atomic_bool due;   /* the keeper asks the caller to look at the clock and the descriptors */
 	atomic_bool brisk; /* it polled often in the last period */
-	unsigned int rounds;	/* the polls that took no shortcut */
-	unsigned int shortcuts; /* in a row */
-	unsigned int sleepers;	/* threads that have handed over, and wait to be woken */
+	unsigned int rounds;   /* the polls that took no shortcut */
+	int shortcuts;	       /* that may yet be taken before the next round */
+	unsigned int sleepers; /* threads that have handed over, and wait to be woken */
 	struct rs_crowd crowd;
 	struct rs_poller poller;
 	struct rs_site site;
@@ -99,7 +101,8 @@ RS_INLINE bool rs_engine_progress(struct rs_engine *engine)
 	bool active = rs_poller_probe(&engine->poller);
 
 	rs_engine_count_poll(engine);
-	engine->shortcuts = 0;
+	engine->shortcuts = rs_site_shares_core(&engine->site) ? RS_SHORTCUT_LIMIT_IN_A_CROWD
+							       : RS_SHORTCUT_LIMIT;
 	engine->rounds++;
 	if (rs_unlikely(atomic_load_explicit(&engine->due, memory_order_relaxed) ||
 			!(engine->rounds % RS_POLLS_PER_LOOK) || engine->poller.data_watches ||
@@ -111,7 +114,7 @@ RS_INLINE bool rs_engine_progress(struct rs_engine *engine)
 
 RS_INLINE bool rs_engine_owes_a_round(const struct rs_engine *engine)
 {
-	return engine->shortcuts >= RS_SHORTCUT_LIMIT;
+	return engine->shortcuts <= 0;
 }
 
 /*
@@ -125,7 +128,7 @@ RS_INLINE bool rs_engine_try_to_skip_round(struct rs_engine *engine, bool may_se
 	if (rs_engine_owes_a_round(engine) || engine->site.arrears.count > 1 ||
 	    !rs_site_paces(&engine->site))
 		return false;
-	engine->shortcuts++;
+	engine->shortcuts--;
 	rs_engine_count_poll(engine);
 	if (!may_send_more)
 		rs_poller_flush(&engine->poller);
@@ -146,7 +149,7 @@ RS_INLINE bool rs_engine_allows_shortcut(const struct rs_engine *engine)
 
 RS_INLINE void rs_engine_count_shortcut(struct rs_engine *engine)
 {
-	engine->shortcuts++;
+	engine->shortcuts--;
 	rs_engine_count_poll(engine);
 	rs_crowd_note_poll(&engine->crowd, true);
 }

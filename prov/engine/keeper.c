@@ -24,8 +24,6 @@
 /* Beside a sleeper, a thread that polls this often in a period does the keeper's work for it. */
 #define BUSY_POLLS 64
 #define BUSY_PERIODS 8
-/* After a peer has waited for an answer, it is taken to do so again for so long. */
-#define PROMPT_TIME RS_SECOND
 #define BRISK_GAP (50 * RS_MICROSECOND)
 
 static void ring(struct rs_keeper *keeper)
@@ -76,12 +74,6 @@ done:
 	return time;
 }
 
-static bool is_awaited(const struct rs_engine *engine)
-{
-	return engine->sleepers || (engine->site.asked_at &&
-				    engine->site.agenda.now < engine->site.asked_at + PROMPT_TIME);
-}
-
 /* One that was @called has a caller who counts on it. */
 static void serve(struct rs_engine *engine, struct rs_deference *deference, bool called)
 {
@@ -107,7 +99,7 @@ static void serve(struct rs_engine *engine, struct rs_deference *deference, bool
 		}
 		called |= atomic_exchange(&keeper->summoned, false);
 		time = run_engine(engine, &active_at);
-		prompt = called || is_awaited(engine);
+		prompt = called || engine->sleepers || rs_site_was_asked_lately(&engine->site);
 		rs_lock_release(&engine->lock);
 		rs_deference_set(deference, !prompt);
 		if (time)
@@ -137,11 +129,17 @@ static bool is_in_one_call(struct rs_engine *engine, unsigned int *periods)
 	return *periods % BUSY_PERIODS;
 }
 
+/* The nearest multiple, so that one timer interrupt wakes all the keepers that share a core. */
+static uint64_t end_of_period(uint64_t now, uint64_t period)
+{
+	return (now + period + period / 2) / period * period;
+}
+
 /* Returns whether it was called before the period was over. */
 static bool wait_a_period(struct rs_engine *engine)
 {
 	struct rs_keeper *keeper = &engine->keeper;
-	uint64_t now = rs_clock_now(), until = now + keeper->period, count;
+	uint64_t now = rs_clock_now(), until = end_of_period(now, keeper->period), count;
 
 	for (; now < until && !atomic_load(&keeper->summoned); now = rs_clock_now()) {
 		if (doze(keeper, keeper->alarm, until - now) &&

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "ofi/error.h"
+#include "ofi/stay.h"
 #include "ofi/unsupported.h"
 #include "xfer/plain.h"
 
@@ -112,6 +113,8 @@ RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, f
 	ssize_t result;
 	bool active;
 
+	if (rs_unlikely(rs_site_shares_core(&engine->site)) && count)
+		rs_stay_for_partner(cq);
 	if (rs_unlikely(!rs_lock_try_enter(&engine->lock)))
 		return read_slowly(fid, buffer, count, sources);
 	if (rs_unlikely(cq->completions.listener)) {

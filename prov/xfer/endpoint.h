@@ -80,6 +80,7 @@ struct rs_endpoint {
 	uint64_t caps;
 	struct rs_memory *memory;
 	struct rs_pool operations;
+	size_t unfinished; /* of those, how many are in use */
 
 	struct rs_directory *directory;
 	const struct rs_endpoint_events *events;

@@ -65,6 +65,7 @@ static void free_operation(struct rs_operation *operation)
 
 	if (counter)
 		counter->users--;
+	operation->peer->endpoint->unfinished--;
 	rs_pool_put(&operation->peer->endpoint->operations, operation);
 }
 
@@ -225,6 +226,7 @@ int rs_sender_post(struct rs_sender *sender, const struct rs_request *request)
 	operation = rs_pool_get(&sender->endpoint->operations);
 	if (!operation)
 		return -FI_ENOMEM;
+	sender->endpoint->unfinished++;
 	operation->transfer.finished = on_finished;
 	operation->peer = peer;
 	operation->sender = sender;

@@ -161,7 +161,7 @@ RS_INLINE bool rs_plain_take_record(struct rs_peer *peer, struct rs_rings *rings
 	return true;
 }
 
-/* Whether one receive is posted, which @partner may match, and staying for it delays nobody. */
+/* Whether one receive is posted, which @partner may match. */
 RS_INLINE bool rs_plain_awaits_only(const struct rs_peer *partner)
 {
 	const struct rs_endpoint *endpoint = partner->endpoint;
@@ -169,8 +169,7 @@ RS_INLINE bool rs_plain_awaits_only(const struct rs_peer *partner)
 	const struct rs_posted *posted = rs_list_first(list, struct rs_posted, node);
 
 	return posted && &posted->node == list->previous &&
-	       rs_pattern_matches(&posted->pattern, posted->pattern.tag, partner->index) &&
-	       !rs_site_shares_core(endpoint->hub.site);
+	       rs_pattern_matches(&posted->pattern, posted->pattern.tag, partner->index);
 }
 
 /*
@@ -187,7 +186,7 @@ RS_INLINE size_t rs_plain_read(struct rs_peer *partner, char *entries, size_t co
 	if (rs_unlikely(!rings || !count))
 		return 0;
 	if (!rs_ring_peek(&rings->reader, &word) &&
-	    !(rs_plain_awaits_only(partner) &&
+	    !(!rs_site_shares_core(partner->endpoint->hub.site) && rs_plain_awaits_only(partner) &&
 	      rs_reply_await(&partner->endpoint->receivers->completions->reply, rings, &word)))
 		return 0;
 	if (rs_rings_hear(rings))

@@ -1,0 +1,272 @@
+/* crowd.c: a process that is made to believe that it takes turns on a core with seven others. */
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <rdma/fi_tagged.h>
+#include <stdatomic.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "rig/rig.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+#define LONGEST_TRAIL (256 * RS_KIB)
+#define TAG 5
+
+static bool denies_direct_copies;
+
+EXPORTED int getrusage(__rusage_who_t who, struct rusage *usage)
+{
+	static atomic_long switches;
+
+	*usage = (struct rusage){ .ru_nivcsw = ++switches };
+	return 0;
+}
+
+EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)
+{
+	if (clock != CLOCK_PROCESS_CPUTIME_ID)
+		return (int)syscall(SYS_clock_gettime, clock, time);
+	*time = (struct timespec){ 0 };
+	return 0;
+}
+
+EXPORTED ssize_t process_vm_readv(pid_t process, const struct iovec *here, unsigned long here_count,
+				  const struct iovec *there, unsigned long there_count,
+				  unsigned long flags)
+{
+	errno = EPERM;
+	return denies_direct_copies ? -1
+				    : syscall(SYS_process_vm_readv, process, here, here_count,
+					      there, there_count, flags);
+}
+
+static ssize_t read_once(struct rs_node *node)
+{
+	struct fi_cq_tagged_entry entry;
+
+	return fi_cq_read(node->cq, &entry, 1);
+}
+
+/* They find it out when they have polled in vain for a while. */
+static void join_the_crowd(struct rs_node *a, struct rs_node *b)
+{
+	rs_exchange(a, b, RS_SMALL);
+	rs_exchange(b, a, RS_SMALL);
+	for (int i = 0; i < 5000; i++) {
+		RS_RETURNS(-FI_EAGAIN, read_once(a));
+		RS_RETURNS(-FI_EAGAIN, read_once(b));
+	}
+}
+
+RS_TEST_ON(RS_SHM, long_payload_goes_before_its_receive_is_posted)
+{
+	denies_direct_copies = true;
+	RS_PAIR(a, b);
+
+	join_the_crowd(a, b);
+	for (size_t size = LONGEST_TRAIL / 8; size <= LONGEST_TRAIL; size *= 2) {
+		void *bytes = rs_bytes_random(size);
+
+		rs_send(a, bytes, size, TAG, 0);
+		rs_expect_done(a, bytes);
+		rs_expect_next(b, TAG, bytes, size);
+	}
+}
+
+/* The budget's even share would be too small, and the first offer asks for more. */
+RS_TEST_ON(RS_SHM, peer_that_has_had_to_offer_a_long_payload_gets_credit_for_the_next)
+{
+	denies_direct_copies = true;
+	setenv("FI_RIPSTOP_UNEXPECTED_DATA", "4M", 1);
+	RS_PAIR(a, b);
+	void *bytes = rs_bytes_random(LONGEST_TRAIL);
+
+	for (int i = 0; i < 5; i++) {
+		struct rs_node *other = RS_NODE();
+
+		rs_node_insert(other, b);
+		rs_exchange(other, b, RS_SMALL);
+	}
+	join_the_crowd(a, b);
+	for (int i = 0; i < 8; i++)
+		rs_exchange(a, b, LONGEST_TRAIL);
+	rs_send(a, bytes, LONGEST_TRAIL, TAG, 0);
+	rs_expect_done(a, bytes);
+	rs_expect_next(b, TAG, bytes, LONGEST_TRAIL);
+}
+
+static void stream(size_t count)
+{
+	RS_PAIR(a, b);
+	uint8_t *source = rs_bytes_random(LONGEST_TRAIL + 2 + count);
+	size_t *sizes = calloc(count, sizeof(*sizes));
+	uint64_t random = count;
+
+	join_the_crowd(a, b);
+	for (size_t i = 0; i < count; i++) {
+		size_t most = LONGEST_TRAIL >> rs_random_below(&random, 6);
+
+		sizes[i] = i % 3 ? most + 1 - rs_random_below(&random, 3)
+				 : rs_random_below(&random, most);
+	}
+	for (size_t first = 0; first < count; first += 8) {
+		uint8_t *targets[8];
+
+		for (size_t i = first; i < first + 8; i++)
+			rs_send(a, source + i, sizes[i], TAG, 0);
+		if (first % 16)
+			rs_expect_arrival(b, TAG);
+		for (size_t i = 0; i < 8; i++) {
+			targets[i] = rs_bytes_blank(sizes[first + i]);
+			rs_receive(b, targets[i], sizes[first + i], TAG);
+		}
+		for (size_t i = first; i < first + 8; i++) {
+			rs_expect_message(b, targets[i - first], source + i, sizes[i]);
+			rs_expect_done(a, source + i);
+		}
+	}
+	free(sizes);
+}
+
+RS_TEST_ON(RS_SHM, payloads_that_overfill_the_ring_come_whole_and_in_order)
+{
+	stream(rs_test_scale(400, 4000));
+}
+
+RS_TEST_ON(RS_SHM, so_they_do_where_none_can_be_fetched)
+{
+	denies_direct_copies = true;
+	stream(rs_test_scale(200, 4000));
+}
+
+RS_TEST_ON(RS_SHM, long_trail_is_gathered_and_truncated_like_any_payload)
+{
+	denies_direct_copies = true;
+	RS_PAIR(a, b);
+	uint8_t *source = rs_bytes_random(LONGEST_TRAIL), *target = rs_bytes_blank(LONGEST_TRAIL);
+	struct iovec pieces[3];
+
+	join_the_crowd(a, b);
+	rs_bytes_cut(pieces, RS_COUNT(pieces), source, LONGEST_TRAIL);
+	rs_receive(b, target, LONGEST_TRAIL - 1, TAG);
+	RS_POST(fi_tsendv(a->ep, pieces, NULL, RS_COUNT(pieces), a->peer, TAG, source));
+	rs_expect_done(a, source);
+	rs_expect_error(b, target, FI_RIPSTOP_CAUSE_TRUNCATED);
+	rs_bytes_expect(target, source, LONGEST_TRAIL - 1);
+	rs_bytes_expect_blank(target + LONGEST_TRAIL - 1, 1);
+}
+
+static struct rs_node *_Atomic sender;
+static atomic_int yields_until_sent;
+
+static void take_turn(int signal)
+{
+	if (sender && !--yields_until_sent)
+		RS_OK(fi_tinject(sender->ep, "", 1, sender->peer, TAG));
+}
+
+/* From now on this thread's yields call take_turn(). */
+static void trap_yields(void)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sched_yield, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	const struct sock_fprog program = { RS_COUNT(filter), filter };
+
+	RS_OK(sigaction(SIGSYS, &(struct sigaction){ .sa_handler = take_turn }, NULL));
+	RS_OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	RS_OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program));
+}
+
+/* Whether the first read after a post gets a message that is sent in its yield number @turn. */
+static bool is_caught(struct rs_node *from, struct rs_node *to, int turn)
+{
+	static char target;
+	bool caught;
+
+	RS_POST(fi_trecv(to->ep, &target, 1, NULL, to->peer, TAG, 0, &target));
+	yields_until_sent = turn;
+	sender = from;
+	caught = read_once(to) == 1;
+	sender = NULL;
+	if (yields_until_sent > 0)
+		RS_POST(fi_tinject(from->ep, "", 1, from->peer, TAG));
+	if (!caught)
+		RS_RETURNS(1, RS_RETRY(read_once(to)));
+	return caught;
+}
+
+/* Not all are, since now and then a round is due, or the keeper has had the lock. */
+static bool is_ever_caught(struct rs_node *from, struct rs_node *to, int turn)
+{
+	bool caught = false;
+
+	for (int i = 0; i < 1000 && !caught; i++)
+		caught = is_caught(from, to, turn);
+	return caught;
+}
+
+RS_TEST_ON(RS_SHM, read_yields_a_few_times_for_the_one_message_that_is_awaited)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN, .caps = FI_DIRECTED_RECV);
+
+	join_the_crowd(a, b);
+	b->away = true;
+	trap_yields();
+	assert_true(is_ever_caught(a, b, 1));
+	assert_true(is_ever_caught(a, b, 4));
+	assert_false(is_ever_caught(a, b, 5));
+}
+
+RS_TEST_ON(RS_SHM, read_does_not_stay_while_anything_else_is_under_way)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN, .caps = FI_DIRECTED_RECV);
+	void *bytes = rs_bytes_random(RS_LARGE), *target = rs_bytes_blank(RS_SMALL);
+
+	join_the_crowd(a, b);
+	b->away = true;
+	trap_yields();
+	rs_send(b, bytes, RS_LARGE, TAG + 1, 0);
+	assert_false(is_ever_caught(a, b, 1));
+	b->away = false;
+	rs_expect_next(a, TAG + 1, bytes, RS_LARGE);
+	rs_expect_done(b, bytes);
+
+	b->away = true;
+	rs_receive(b, target, RS_SMALL, TAG + 1);
+	assert_false(is_ever_caught(a, b, 1));
+	b->away = false;
+	RS_OK(fi_cancel(&b->ep->fid, target));
+	rs_expect_error(b, target, FI_RIPSTOP_CAUSE_CANCELED);
+
+	b->away = true;
+	assert_true(is_ever_caught(a, b, 1));
+}
+
+RS_TEST_ON(RS_SHM, read_does_not_stay_where_a_peer_has_just_waited_for_an_answer)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN, .caps = FI_DIRECTED_RECV);
+	void *bytes = rs_bytes_random(RS_SMALL);
+
+	join_the_crowd(a, b);
+	trap_yields();
+	for (int i = 0; i < 20; i++) {
+		int64_t asked_at = rs_wait_now_ms();
+		bool caught;
+
+		b->away = false;
+		rs_send(a, bytes, RS_SMALL, TAG + 1, FI_DELIVERY_COMPLETE);
+		rs_expect_done(a, bytes);
+		rs_expect_next(b, TAG + 1, bytes, RS_SMALL);
+		b->away = true;
+		caught = is_caught(a, b, 1);
+		caught |= is_caught(a, b, 1);
+		assert_true(!caught || rs_wait_now_ms() - asked_at > 500);
+	}
+}

@@ -1,0 +1,52 @@
+/*
+ * stay.c: giving the processor away until the partner's ring has a record.
+ *
+ * Each turn starts with a cold TLB, so it costs by the pages that it touches. A turn that is spent
+ * here touches few. And other peers' messages stay in their rings, from where a later receive takes
+ * them for much less than from the queue of early ones.
+ */
+#include "ofi/stay.h"
+
+#include "xfer/plain.h"
+
+/* Whether a read would find nothing, as far as the partner goes. */
+RS_INLINE bool is_in_vain(const struct rs_completions *completions)
+{
+	const struct rs_peer *partner = completions->partner;
+	const struct rs_rings *rings = partner ? rs_channel_rings(&partner->channel) : NULL;
+	uint64_t word;
+
+	return rings && !rs_completions_count(completions) && !rs_ring_peek(&rings->reader, &word);
+}
+
+/* Whether neither the caller nor a peer is likely to be waiting for a round of progress. */
+RS_INLINE bool delays_nobody(const struct rs_engine *engine, const struct rs_peer *partner)
+{
+	const struct rs_endpoint *endpoint = partner->endpoint;
+
+	return rs_engine_allows_shortcut(engine) && rs_plain_awaits_only(partner) &&
+	       !endpoint->unfinished && rs_list_empty(&endpoint->receivers->own_inbox.fetching) &&
+	       !rs_site_was_asked_lately(&engine->site);
+}
+
+RS_HOT void rs_stay_for_partner(struct rs_cq *cq)
+{
+	struct rs_engine *engine = &cq->domain->engine;
+	bool waits;
+
+	if (!rs_lock_try_enter(&engine->lock))
+		return;
+	waits = is_in_vain(&cq->completions) && delays_nobody(engine, cq->completions.partner) &&
+		rs_crowd_begin_stay(&engine->crowd);
+	for (int turn = 0; waits && turn < RS_TURNS_PER_STAY; turn++) {
+		rs_engine_count_poll(engine);
+		rs_lock_leave_biased(&engine->lock);
+		rs_thread_yield();
+		if (!rs_lock_try_enter(&engine->lock))
+			return;
+		waits = is_in_vain(&cq->completions);
+		if (!waits)
+			rs_crowd_reward_stay(&engine->crowd);
+	}
+	rs_lock_leave_biased(&engine->lock);
+}
