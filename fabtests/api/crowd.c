@@ -11,13 +11,12 @@
 
 #include "rig/rig.h"
 
-#define EXPORTED __attribute__((visibility("default")))
 #define LONGEST_TRAIL (256 * RS_KIB)
 #define TAG 5
 
 static bool denies_direct_copies;
 
-EXPORTED int getrusage(__rusage_who_t who, struct rusage *usage)
+RS_STAND_IN int getrusage(__rusage_who_t who, struct rusage *usage)
 {
 	static atomic_long switches;
 
@@ -25,7 +24,7 @@ EXPORTED int getrusage(__rusage_who_t who, struct rusage *usage)
 	return 0;
 }
 
-EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)
+RS_STAND_IN int clock_gettime(clockid_t clock, struct timespec *time)
 {
 	if (clock != CLOCK_PROCESS_CPUTIME_ID)
 		return (int)syscall(SYS_clock_gettime, clock, time);
@@ -33,9 +32,9 @@ EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)
 	return 0;
 }
 
-EXPORTED ssize_t process_vm_readv(pid_t process, const struct iovec *here, unsigned long here_count,
-				  const struct iovec *there, unsigned long there_count,
-				  unsigned long flags)
+RS_STAND_IN ssize_t process_vm_readv(pid_t process, const struct iovec *here,
+				     unsigned long here_count, const struct iovec *there,
+				     unsigned long there_count, unsigned long flags)
 {
 	errno = EPERM;
 	return denies_direct_copies ? -1

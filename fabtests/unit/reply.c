@@ -131,6 +131,27 @@ static void only_a_lone_receive_that_the_partner_may_match_is_stayed_for(void **
 	assert_false(rs_plain_awaits_only(&partner));
 }
 
+static void read_stays_at_the_partners_ring_unless_its_core_is_shared(void **state)
+{
+	static struct rs_site site = { .shares_core = true };
+	static struct rs_completions completions;
+	static struct rs_receiver receiver = { .completions = &completions };
+	static struct rs_endpoint endpoint = { .hub.site = &site, .receivers = &receiver };
+	static struct rs_path path = { .rings = &rings };
+	static struct rs_peer partner = { .endpoint = &endpoint, .channel.in_place = &path };
+	static struct rs_posted posted;
+	struct fi_cq_entry entry;
+
+	rs_posted_queue_init(&receiver.own_inbox.posted[true]);
+	rs_posted_add(&receiver.own_inbox.posted[true], &posted);
+	ask();
+	assert_int_equal(rs_plain_read(&partner, (char *)&entry, 1, sizeof(entry)), 0);
+	assert_int_equal(completions.reply.stays, 0);
+	site.shares_core = false;
+	assert_int_equal(rs_plain_read(&partner, (char *)&entry, 1, sizeof(entry)), 0);
+	assert_int_equal(completions.reply.stays, RS_STAYS_PER_QUESTION - 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -141,6 +162,8 @@ int main(void)
 			questions_to_a_slow_peer_go_unwatched_until_it_is_quick_again, set_up),
 		cmocka_unit_test_setup(caller_who_asks_again_with_no_reply_is_not_held_up, set_up),
 		cmocka_unit_test(only_a_lone_receive_that_the_partner_may_match_is_stayed_for),
+		cmocka_unit_test_setup(read_stays_at_the_partners_ring_unless_its_core_is_shared,
+				       set_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,6 +21,12 @@ RS_INLINE uint64_t rs_frame_word(const char *frame, size_t offset)
 	return word;
 }
 
+/* Whether that first word of a frame is a plain message's. */
+RS_INLINE bool rs_plain_is_head(uint64_t head, bool tagged)
+{
+	return (head & ~RS_HEAD_WITH_DATA) == (tagged ? RS_FRAME_TAGGED : RS_FRAME_MESSAGE);
+}
+
 /* Whether the messages that come to @receiver can be plain at all. */
 RS_INLINE bool rs_plain_suits(const struct rs_receiver *receiver)
 {
@@ -94,8 +100,7 @@ RS_INLINE bool rs_plain_deliver(struct rs_peer *peer, struct rs_receiver *receiv
 	struct rs_receive *receive;
 	struct rs_posted *posted;
 
-	if (rs_unlikely((head & ~RS_HEAD_WITH_DATA) !=
-			(tagged ? RS_FRAME_TAGGED : RS_FRAME_MESSAGE)))
+	if (rs_unlikely(!rs_plain_is_head(head, tagged)))
 		return false;
 	posted = search ? rs_posted_find(&inbox->posted[tagged], tag, peer->index)
 			: rs_posted_oldest_if(&inbox->posted[tagged], tag, peer->index);

@@ -43,7 +43,7 @@ RS_HOT size_t rs_run_take(struct rs_peer *peer, struct rs_rings *rings, char *en
 			break;
 		head = rs_frame_word(frame, 0);
 		tag = rs_frame_word(frame, offsetof(struct rs_wire_message, tag));
-		if (rs_unlikely((head & ~RS_HEAD_WITH_DATA) != RS_FRAME_TAGGED ||
+		if (rs_unlikely(!rs_plain_is_head(head, true) ||
 				!rs_pattern_matches(&receive->posted.pattern, tag, source) ||
 				receive->posted.filing.shape ||
 				!rs_plain_fits(receive, needed, length)))

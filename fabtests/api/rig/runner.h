@@ -47,6 +47,9 @@ enum rs_links {
 #define RS_TEST_BULK(name) RS_TEST_ON(RS_SHM_EACH_COPY | RS_NETWORKS, name)
 #define RS_TEST_ONCE(name) RS_TEST_ON(RS_UNRESTRICTED, name)
 
+/* The provider calls such a function for the C library's, in a test with -export-dynamic. */
+#define RS_STAND_IN __attribute__((visibility("default")))
+
 #define RS_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 void rs_test_add(const char *name, unsigned int links, void (*body)(void));

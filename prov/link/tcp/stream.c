@@ -260,9 +260,14 @@ static void flush_streams(struct rs_probe *probe)
 	end_bursts(rs_container_of(probe, struct rs_tcp, probe));
 }
 
+static bool is_amid_a_long_piece(const struct rs_tcp_stream *stream)
+{
+	return stream->landing.left > LARGEST_PACKET;
+}
+
 static bool is_worth_a_read(const struct rs_tcp_stream *stream)
 {
-	return stream->idle_polls < IDLE_POLLS_TO_THIN || stream->landing.left > LARGEST_PACKET ||
+	return stream->idle_polls < IDLE_POLLS_TO_THIN || is_amid_a_long_piece(stream) ||
 	       !(stream->idle_polls % POLLS_PER_THIN_READ);
 }
 
@@ -274,7 +279,7 @@ static bool is_left_to_fill(struct rs_tcp_stream *stream)
 {
 	uint64_t now;
 
-	if (rs_likely(stream->landing.left <= LARGEST_PACKET))
+	if (rs_likely(!is_amid_a_long_piece(stream)))
 		return false;
 	now = rs_clock_now();
 	if (now < stream->read_at)
