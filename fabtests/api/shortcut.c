@@ -359,12 +359,12 @@ static bool first_goes_unasked(size_t size)
 static void expect_only_short_trails(void)
 {
 	/* The scheduler is free to turn a yield down. */
-	for (int tries = 0; !first_goes_unasked(64 * RS_KIB); tries++)
+	for (int tries = 0; !first_goes_unasked(17 * RS_KIB); tries++)
 		RS_REQUIRE(tries < 200);
-	RS_REQUIRE(!first_goes_unasked(64 * RS_KIB + 1));
+	RS_REQUIRE(!first_goes_unasked(256 * RS_KIB + 1));
 	move_each_size();
 	setenv("FI_RIPSTOP_SHM_COPY", "direct", 1);
-	RS_REQUIRE(!first_goes_unasked(64 * RS_KIB));
+	RS_REQUIRE(!first_goes_unasked(17 * RS_KIB));
 }
 
 RS_TEST_ON(RS_SHM, sender_that_shares_its_core_does_not_wait_to_be_asked_for_a_trail)

@@ -140,7 +140,7 @@ static void read_stays_at_the_partners_ring_unless_its_core_is_shared(void **sta
 	static struct rs_path path = { .rings = &rings };
 	static struct rs_peer partner = { .endpoint = &endpoint, .channel.in_place = &path };
 	static struct rs_posted posted;
-	struct fi_cq_entry entry;
+	struct fi_cq_tagged_entry entry;
 
 	rs_posted_queue_init(&receiver.own_inbox.posted[true]);
 	rs_posted_add(&receiver.own_inbox.posted[true], &posted);

@@ -23,7 +23,7 @@ struct rs_crowd {
 	atomic_bool *crowded; /* set while yields are taken up */
 	/* Under the lock: see rs_crowd_begin_stay(). */
 	uint8_t forgone; /* how many more stays are */
-	uint8_t penalty; /* how many will be after the next that is in vain */
+	uint8_t penalty; /* how many were after the last */
 };
 
 void rs_crowd_init(struct rs_crowd *crowd, atomic_bool *crowded);
@@ -39,7 +39,7 @@ bool rs_crowd_note_share(struct rs_crowd *crowd, uint64_t used, uint64_t switche
 
 /*
  * Whether a caller who has just begun to wait may yield so many times within one poll. But it may
- * have work to do between its polls. So after a stay that was not rewarded some are forgone, and
+ * have work to do between its polls. So after a stay that was not rewarded one is forgone, and
  * more each time it happens.
  */
 RS_INLINE bool rs_crowd_begin_stay(struct rs_crowd *crowd)
@@ -51,8 +51,7 @@ RS_INLINE bool rs_crowd_begin_stay(struct rs_crowd *crowd)
 		crowd->forgone--;
 		return false;
 	}
-	crowd->forgone = crowd->penalty;
-	crowd->penalty = rs_min(2 * crowd->penalty + 1, UINT8_MAX);
+	crowd->forgone = crowd->penalty = rs_min(2 * crowd->penalty + 1, UINT8_MAX);
 	return true;
 }
 

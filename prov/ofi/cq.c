@@ -113,8 +113,6 @@ RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, f
 	ssize_t result;
 	bool active;
 
-	if (rs_unlikely(rs_site_shares_core(&engine->site)) && count)
-		rs_stay_for_partner(cq);
 	if (rs_unlikely(!rs_lock_try_enter(&engine->lock)))
 		return read_slowly(fid, buffer, count, sources);
 	if (rs_unlikely(cq->completions.listener)) {
@@ -131,6 +129,10 @@ RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, f
 			rs_lock_leave_biased(&engine->lock);
 			return result;
 		}
+		if (rs_unlikely(rs_site_shares_core(&engine->site)) && count &&
+		    rs_stay_for_partner(cq))
+			return sources ? fi_cq_readfrom(fid, buffer, count, sources)
+				       : fi_cq_read(fid, buffer, count);
 	} else if (cq->completions.partner && rs_engine_owes_a_round(engine) &&
 		   rs_site_paces(&engine->site)) {
 		/* The round is for the others: the next read takes this one's messages faster. */

@@ -24,29 +24,29 @@ RS_INLINE bool delays_nobody(const struct rs_engine *engine, const struct rs_pee
 {
 	const struct rs_endpoint *endpoint = partner->endpoint;
 
-	return rs_engine_allows_shortcut(engine) && rs_plain_awaits_only(partner) &&
-	       !endpoint->unfinished && rs_list_empty(&endpoint->receivers->own_inbox.fetching) &&
+	return rs_plain_awaits_only(partner) && !endpoint->unfinished &&
+	       rs_list_empty(&endpoint->receivers->own_inbox.fetching) &&
 	       !rs_site_was_asked_lately(&engine->site);
 }
 
-RS_HOT void rs_stay_for_partner(struct rs_cq *cq)
+RS_HOT bool rs_stay_for_partner(struct rs_cq *cq)
 {
 	struct rs_engine *engine = &cq->domain->engine;
-	bool waits;
 
-	if (!rs_lock_try_enter(&engine->lock))
-		return;
-	waits = is_in_vain(&cq->completions) && delays_nobody(engine, cq->completions.partner) &&
-		rs_crowd_begin_stay(&engine->crowd);
-	for (int turn = 0; waits && turn < RS_TURNS_PER_STAY; turn++) {
+	if (!is_in_vain(&cq->completions) || !delays_nobody(engine, cq->completions.partner) ||
+	    !rs_crowd_begin_stay(&engine->crowd))
+		return false;
+	for (int turn = 0; turn < RS_TURNS_PER_STAY; turn++) {
 		rs_engine_count_poll(engine);
 		rs_lock_leave_biased(&engine->lock);
 		rs_thread_yield();
 		if (!rs_lock_try_enter(&engine->lock))
-			return;
-		waits = is_in_vain(&cq->completions);
-		if (!waits)
+			return true;
+		if (!is_in_vain(&cq->completions)) {
 			rs_crowd_reward_stay(&engine->crowd);
+			break;
+		}
 	}
 	rs_lock_leave_biased(&engine->lock);
+	return true;
 }

@@ -4,7 +4,10 @@
 
 #include "ofi/cq.h"
 
-/* Without the lock, before @cq is read. It takes nothing from the queue or from a ring. */
-void rs_stay_for_partner(struct rs_cq *cq);
+/*
+ * Under the lock's bias, where @cq has a partner and a shortcut is allowed. If it stays it leaves
+ * the lock and returns true: the read is then to start again, and will not stay a second time.
+ */
+bool rs_stay_for_partner(struct rs_cq *cq);
 
 #endif
