@@ -1,20 +1,16 @@
 /* crowd.c: a process that is made to believe that it takes turns on a core with seven others. */
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <rdma/fi_tagged.h>
 #include <stdatomic.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "../untidy/sandbox.h"
 #include "rig/rig.h"
 
 #define LONGEST_TRAIL (256 * RS_KIB)
 #define TAG 5
-
-static bool denies_direct_copies;
 
 RS_STAND_IN int getrusage(__rusage_who_t who, struct rusage *usage)
 {
@@ -32,14 +28,11 @@ RS_STAND_IN int clock_gettime(clockid_t clock, struct timespec *time)
 	return 0;
 }
 
-RS_STAND_IN ssize_t process_vm_readv(pid_t process, const struct iovec *here,
-				     unsigned long here_count, const struct iovec *there,
-				     unsigned long there_count, unsigned long flags)
+static void deny_direct_copies(void)
 {
-	errno = EPERM;
-	return denies_direct_copies ? -1
-				    : syscall(SYS_process_vm_readv, process, here, here_count,
-					      there, there_count, flags);
+	const struct rs_sandbox_rule rule = { .call = SYS_process_vm_readv };
+
+	RS_OK(rs_sandbox_add(&rule, SECCOMP_RET_ERRNO | EPERM));
 }
 
 static ssize_t read_once(struct rs_node *node)
@@ -62,7 +55,7 @@ static void join_the_crowd(struct rs_node *a, struct rs_node *b)
 
 RS_TEST_ON(RS_SHM, long_payload_goes_before_its_receive_is_posted)
 {
-	denies_direct_copies = true;
+	deny_direct_copies();
 	RS_PAIR(a, b);
 
 	join_the_crowd(a, b);
@@ -78,7 +71,7 @@ RS_TEST_ON(RS_SHM, long_payload_goes_before_its_receive_is_posted)
 /* The budget's even share would be too small, and the first offer asks for more. */
 RS_TEST_ON(RS_SHM, peer_that_has_had_to_offer_a_long_payload_gets_credit_for_the_next)
 {
-	denies_direct_copies = true;
+	deny_direct_copies();
 	setenv("FI_RIPSTOP_UNEXPECTED_DATA", "4M", 1);
 	RS_PAIR(a, b);
 	void *bytes = rs_bytes_random(LONGEST_TRAIL);
@@ -137,13 +130,13 @@ RS_TEST_ON(RS_SHM, payloads_that_overfill_the_ring_come_whole_and_in_order)
 
 RS_TEST_ON(RS_SHM, so_they_do_where_none_can_be_fetched)
 {
-	denies_direct_copies = true;
+	deny_direct_copies();
 	stream(rs_test_scale(200, 4000));
 }
 
 RS_TEST_ON(RS_SHM, long_trail_is_gathered_and_truncated_like_any_payload)
 {
-	denies_direct_copies = true;
+	deny_direct_copies();
 	RS_PAIR(a, b);
 	uint8_t *source = rs_bytes_random(LONGEST_TRAIL), *target = rs_bytes_blank(LONGEST_TRAIL);
 	struct iovec pieces[3];
@@ -170,17 +163,10 @@ static void take_turn(int signal)
 /* From now on this thread's yields call take_turn(). */
 static void trap_yields(void)
 {
-	struct sock_filter filter[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sched_yield, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	const struct sock_fprog program = { RS_COUNT(filter), filter };
+	const struct rs_sandbox_rule rule = { .call = SYS_sched_yield };
 
 	RS_OK(sigaction(SIGSYS, &(struct sigaction){ .sa_handler = take_turn }, NULL));
-	RS_OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-	RS_OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program));
+	RS_OK(rs_sandbox_add(&rule, SECCOMP_RET_TRAP));
 }
 
 /* Whether the first read after a post gets a message that is sent in its yield number @turn. */
