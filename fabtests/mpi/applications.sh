@@ -40,9 +40,14 @@ run_lammps() {
 		END { exit wrong || NR != 6 }' || fail "the results differ from those of one rank"
 }
 
+# expect_netpipe_passed LARGEST-SIZE
+expect_netpipe_passed() {
+	expect_no_match "$(program_output)" 'Integrity check failed'
+	expect_match "$(program_output)" " $(($1 * 3 / 4 + 1)) bytes .* Integrity check passed"
+}
+
 # run_netpipe HOSTS LARGEST-SIZE [OPTION...]
 run_netpipe() {
 	run_job system "$1" 2 NPopenmpi -i -n 5 -u "$2" "${@:3}"
-	expect_no_match "$(cat job.out job.err)" 'Integrity check failed'
-	expect_match "$(cat job.out job.err)" " $(($2 * 3 / 4 + 1)) bytes .* Integrity check passed"
+	expect_netpipe_passed "$2"
 }

@@ -40,6 +40,12 @@ report_lines() {
 	grep -Eo 'ripstop: [^ ]+ peer [0-9a-f]+: links=[a-z,]*( [a-z_]+=[0-9]+)+' job.err || true
 }
 
+# program_output: all that the job printed but Ripstop's lines, one of which may have landed in the
+# middle of a line that another rank printed in parts.
+program_output() {
+	cat job.out job.err | sed -z 's/ripstop: [^\n]*\n//g'
+}
+
 # expect_link LINK RANKS: exactly that many processes report that the link carried data.
 expect_link() {
 	local count
