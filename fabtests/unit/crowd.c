@@ -102,7 +102,7 @@ static void only_a_wait_that_has_just_begun_stays(void **state)
 {
 	poll_in_vain(1, 20);
 	assert_true(rs_crowd_begin_stay(&crowd));
-	rs_crowd_reward_stay(&crowd);
+	rs_backoff_reward(&crowd.stays);
 	poll_in_vain(1, 20);
 	assert_false(rs_crowd_begin_stay(&crowd));
 	rs_crowd_note_poll(&crowd, true);
@@ -116,7 +116,7 @@ static void stays_in_vain_grow_rare_until_one_is_rewarded(void **state)
 	for (int i = 0; i < 2560; i++)
 		stays += rs_crowd_begin_stay(&crowd);
 	assert_in_range(stays, 10, 20);
-	rs_crowd_reward_stay(&crowd);
+	rs_backoff_reward(&crowd.stays);
 	assert_true(rs_crowd_begin_stay(&crowd));
 }
 

@@ -11,7 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/compiler.h"
+#include "base/backoff.h"
 
 #define RS_TURNS_PER_STAY 4
 
@@ -20,10 +20,8 @@ struct rs_crowd {
 	atomic_uint step;	/* a power of two, less one: how many pass between two looks */
 	atomic_uint looks;
 	_Atomic uint64_t looked_at;
-	atomic_bool *crowded; /* set while yields are taken up */
-	/* Under the lock: see rs_crowd_begin_stay(). */
-	uint8_t forgone; /* how many more stays are */
-	uint8_t penalty; /* how many were after the last */
+	atomic_bool *crowded;	 /* set while yields are taken up */
+	struct rs_backoff stays; /* under the lock */
 };
 
 void rs_crowd_init(struct rs_crowd *crowd, atomic_bool *crowded);
@@ -39,25 +37,17 @@ bool rs_crowd_note_share(struct rs_crowd *crowd, uint64_t used, uint64_t switche
 
 /*
  * Whether a caller who has just begun to wait may yield so many times within one poll. But it may
- * have work to do between its polls. So after a stay that was not rewarded one is forgone, and
- * more each time it happens.
+ * have work to do between its polls, so each stay is a bet.
  */
 RS_INLINE bool rs_crowd_begin_stay(struct rs_crowd *crowd)
 {
 	/* Some MPIs read until the queue is empty, before they post the next receive. */
-	if (atomic_load_explicit(&crowd->idle_polls, memory_order_relaxed) > 1)
+	if (atomic_load_explicit(&crowd->idle_polls, memory_order_relaxed) > 1 ||
+	    !rs_backoff_bet(&crowd->stays))
 		return false;
-	if (crowd->forgone) {
-		crowd->forgone--;
-		return false;
-	}
-	crowd->forgone = crowd->penalty = rs_min(2 * crowd->penalty + 1, UINT8_MAX);
+	/* The read that ends it does not begin another. */
+	crowd->stays.forgone = rs_max(crowd->stays.forgone, 1);
 	return true;
-}
-
-RS_INLINE void rs_crowd_reward_stay(struct rs_crowd *crowd)
-{
-	crowd->forgone = crowd->penalty = 0;
 }
 
 /* After a poll that @found something to do or to report, or did not. */

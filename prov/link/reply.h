@@ -8,6 +8,7 @@
 #ifndef RS_LINK_REPLY_H
 #define RS_LINK_REPLY_H
 
+#include "base/backoff.h"
 #include "link/ring.h"
 
 /* A stay takes less than a microsecond, and a poll makes one at most. */
@@ -20,25 +21,19 @@
 struct rs_reply_watch {
 	uint32_t head, tail; /* of the rings, at the first poll after the last question */
 	uint8_t stays;	     /* that are left for it */
-	uint8_t unwatched;   /* how many more questions are */
-	uint8_t penalty;     /* how many will be after the next that is watched in vain */
+	struct rs_backoff backoff;
 };
 
-/* It counts as watched in vain until its reply is caught. */
 RS_INLINE void rs_reply_note_question(struct rs_reply_watch *watch, const struct rs_rings *rings)
 {
 	if (rs_unlikely(watch->tail == (uint32_t)rings->reader.tail))
-		watch->unwatched = rs_max(watch->unwatched, RS_HASTY_PENALTY);
+		watch->backoff.forgone = rs_max(watch->backoff.forgone, RS_HASTY_PENALTY);
 	watch->head = (uint32_t)rings->writer.head;
 	watch->tail = (uint32_t)rings->reader.tail;
-	if (watch->unwatched) {
-		watch->unwatched--;
+	if (rs_backoff_bet(&watch->backoff))
+		watch->stays = RS_STAYS_PER_QUESTION;
+	else
 		watch->stays = 0;
-		return;
-	}
-	watch->stays = RS_STAYS_PER_QUESTION;
-	watch->unwatched = watch->penalty;
-	watch->penalty = rs_min(2 * watch->penalty + 1, UINT8_MAX);
 }
 
 /* After a rs_ring_peek() that failed, and like it. */
@@ -58,7 +53,7 @@ RS_INLINE bool rs_reply_await(struct rs_reply_watch *watch, const struct rs_ring
 		if (rings->said == 1)
 			rs_ring_expect(reader);
 		if (rs_ring_peek(reader, word)) {
-			watch->unwatched = watch->penalty = 0;
+			rs_backoff_reward(&watch->backoff);
 			return true;
 		}
 	}

@@ -43,7 +43,7 @@ RS_HOT bool rs_stay_for_partner(struct rs_cq *cq)
 		if (!rs_lock_try_enter(&engine->lock))
 			return true;
 		if (!is_in_vain(&cq->completions)) {
-			rs_crowd_reward_stay(&engine->crowd);
+			rs_backoff_reward(&engine->crowd.stays);
 			break;
 		}
 	}
