@@ -151,6 +151,54 @@ RS_TEST_ON(RS_SHM, long_trail_is_gathered_and_truncated_like_any_payload)
 	rs_bytes_expect_blank(target + LONGEST_TRAIL - 1, 1);
 }
 
+/* Whether a message that comes while another is awaited is still unseen after one read. */
+static bool stays_in_its_ring(struct rs_node *from, struct rs_node *to, size_t size)
+{
+	void *bytes = rs_bytes_random(size), *target = rs_bytes_blank(size);
+	struct fi_cq_tagged_entry entry;
+	bool stayed;
+
+	rs_send(from, bytes, size, TAG, 0);
+	rs_expect_done(from, bytes);
+	RS_RETURNS(-FI_EAGAIN, read_once(to));
+	rs_receive(to, target, size, TAG);
+	/* One that was taken in is copied by the post. */
+	stayed = memcmp(target, bytes, size) != 0;
+	RS_RETURNS(1, RS_RETRY(fi_cq_read(to->cq, &entry, 1)));
+	rs_bytes_expect(target, bytes, size);
+	return stayed;
+}
+
+/* Not all do, since the keeper may poll too. */
+static bool ever_stays(struct rs_node *from, struct rs_node *to, size_t size)
+{
+	bool stayed = false;
+
+	for (int i = 0; i < 300 && !stayed; i++)
+		stayed = stays_in_its_ring(from, to, size);
+	return stayed;
+}
+
+RS_TEST_ON(RS_SHM, early_payload_stays_in_its_ring_but_does_not_block_it)
+{
+	deny_direct_copies();
+	RS_PAIR(a, b);
+	uint8_t *bytes = rs_bytes_random(LONGEST_TRAIL), *awaited = rs_bytes_blank(RS_SMALL);
+
+	join_the_crowd(a, b);
+	rs_receive(b, awaited, RS_SMALL, TAG + 1);
+	b->away = true;
+	assert_true(ever_stays(a, b, 8 * RS_KIB));
+	assert_true(ever_stays(a, b, 32 * RS_KIB));
+	b->away = false;
+	rs_send(a, bytes, LONGEST_TRAIL, TAG, 0);
+	rs_send(a, bytes + 1, RS_SMALL, TAG + 1, 0);
+	rs_expect_message(b, awaited, bytes + 1, RS_SMALL);
+	rs_expect_next(b, TAG, bytes, LONGEST_TRAIL);
+	rs_expect_done(a, bytes);
+	rs_expect_done(a, bytes + 1);
+}
+
 static struct rs_node *_Atomic sender;
 static atomic_int yields_until_sent;
 

@@ -251,6 +251,9 @@ RS_INLINE void rs_channel_charge(struct rs_channel *channel, enum rs_budget_id i
  */
 RS_COLD void rs_channel_put_back(struct rs_channel *channel, size_t length);
 
+/* The same for a frame that came through rings, and is to come again at the next poll. */
+void rs_channel_leave(struct rs_channel *channel, size_t length);
+
 /* A hint: what follows on the peer's path had best wait for the next poll. */
 void rs_channel_pause(struct rs_channel *channel);
 

@@ -154,6 +154,13 @@ void rs_channel_put_back(struct rs_channel *channel, size_t length)
 		miss(channel, channel->received);
 }
 
+void rs_channel_leave(struct rs_channel *channel, size_t length)
+{
+	channel->received--;
+	rs_ring_step_back(&rs_channel_rings(channel)->reader, length);
+	rs_channel_pause(channel);
+}
+
 RS_HOT void rs_channel_pause(struct rs_channel *channel)
 {
 	if (channel->primary)

@@ -181,6 +181,12 @@ RS_INLINE void rs_ring_step(struct rs_ring_reader *reader, size_t length)
 	reader->tail += rs_ring_footprint(length);
 }
 
+/* Takes that back, before progress is shown. */
+RS_INLINE void rs_ring_step_back(struct rs_ring_reader *reader, size_t length)
+{
+	reader->tail -= rs_ring_footprint(length);
+}
+
 RS_INLINE size_t rs_ring_lines_left(const struct rs_ring_reader *reader)
 {
 	return (RS_RING_SIZE - reader->tail % RS_RING_SIZE) / RS_CACHE_LINE;

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "channel/transfer.h"
+#include "xfer/early.h"
 #include "xfer/message.h"
 #include "xfer/plain.h"
 
@@ -162,6 +163,12 @@ static RS_HOT RS_NOINLINE void take_slowly(struct rs_peer *peer, struct rs_reade
 		turn_down(&envelope, FI_RIPSTOP_CAUSE_NO_RECEIVER);
 	} else {
 		envelope.receiver = &endpoint->receivers[frame.head.context];
+		if (rs_unlikely(rs_site_shares_core(endpoint->hub.site)) &&
+		    !find_receive(envelope.receiver, tagged, envelope.tag, peer) &&
+		    rs_early_may_stay(&envelope, tagged)) {
+			rs_channel_leave(&peer->channel, length);
+			return;
+		}
 		if (!place(&envelope, tagged, frame.head.detail ? NULL : reader.next)) {
 			rs_channel_put_back(&peer->channel, length);
 			return;

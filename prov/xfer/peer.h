@@ -2,12 +2,20 @@
 #ifndef RS_XFER_PEER_H
 #define RS_XFER_PEER_H
 
+#include "base/backoff.h"
 #include "channel/channel.h"
 #include "xfer/endpoint.h"
 
 struct rs_peer_counts {
 	uint64_t messages, sent, received;
 	uint64_t rma, atomics;
+};
+
+/* See early.c. */
+struct rs_early {
+	uint32_t frame; /* the number of the last one that found no receive */
+	uint8_t polls;	/* that may yet see it in its ring, counting the one that takes it */
+	struct rs_backoff backoff;
 };
 
 struct rs_peer {
@@ -32,6 +40,7 @@ struct rs_peer {
 		long_sends; /* and the ones whose data moves after their frame */
 	struct rs_task resume;
 	size_t unanswered; /* its messages that lie in a queue and are owed an answer */
+	struct rs_early early;
 
 	size_t holds; /* by its channel, its index, and each of its messages in a queue */
 	struct rs_list node;

@@ -12,7 +12,7 @@ void rs_shm_put_back(struct rs_path *path, size_t length)
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
 
-	pair->rings.reader.tail -= rs_ring_footprint(length);
+	rs_ring_step_back(&pair->rings.reader, length);
 	if (pair->closed)
 		return;
 	pair->rings.reader.bytes = empty_ring;
