@@ -7,17 +7,15 @@
 #include "node.h"
 
 const char fuzz_name[] = "ring";
-const char *const fuzz_goals[] = { "a message is received",
-				   "a peer writes to a region",
-				   "a large send completes",
-				   "a reader pulls",
-				   "a writer pushes",
-				   "a peer is dropped for bad bytes",
-				   NULL };
+const char *const fuzz_goals[] = { "a message is received",	      "a peer writes to a region",
+				   "a large send completes",	      "a reader pulls",
+				   "a reader does without the guard", "a writer pushes",
+				   "a peer is dropped for bad bytes", NULL };
 
 static struct node nodes[2];
 static struct rs_poller pollers[2];
 static struct rs_shm *links[2];
+static struct rs_witness witness; /* nobody swears in: an input says which signs are up */
 
 /* The peer is in no call, since it is this thread. */
 bool __wrap_rs_lifeline_wait(struct rs_shm_pair *pair)
@@ -25,15 +23,30 @@ bool __wrap_rs_lifeline_wait(struct rs_shm_pair *pair)
 	return false;
 }
 
-/* The first stretch is the peer's guard. The peer may name any address of its own for the rest. */
+static bool is_a_guard(const void *address)
+{
+	for (size_t i = 0; i < rs_count_of(links); i++)
+		if (links[i] && address == links[i]->guard)
+			return true;
+	return false;
+}
+
+/* A writer times the call on a payload of its own. */
+bool __wrap_rs_reach_copy_here(void *to, const void *from, size_t length)
+{
+	return memcpy(to, from, length);
+}
+
+/* The first stretch may be the peer's guard. It may name any address of its own for the rest. */
 static ssize_t copy(const struct iovec *here, const struct iovec *there, size_t count, bool writes)
 {
-	size_t copied = here[0].iov_len;
+	bool guarded = writes || (here->iov_len == sizeof(uint64_t) &&
+				  !loan_covers(here->iov_base, here->iov_len, true));
+	size_t copied = guarded ? here->iov_len : 0;
 
-	for (size_t i = 0; !writes && i < rs_count_of(links); i++)
-		if (links[i] && there[0].iov_base == links[i]->guard)
-			memcpy(here[0].iov_base, there[0].iov_base, here[0].iov_len);
-	for (size_t i = 1; i < count; copied += here[i++].iov_len) {
+	if (guarded && !writes && is_a_guard(there->iov_base))
+		memcpy(here->iov_base, there->iov_base, here->iov_len);
+	for (size_t i = guarded; i < count; copied += here[i++].iov_len) {
 		size_t length = here[i].iov_len;
 
 		if (!length)
@@ -44,6 +57,7 @@ static ssize_t copy(const struct iovec *here, const struct iovec *there, size_t 
 			break;
 		memmove(writes ? there[i].iov_base : here[i].iov_base,
 			writes ? here[i].iov_base : there[i].iov_base, length);
+		fuzz_reach(!guarded, "a reader does without the guard");
 		fuzz_reach(length, writes ? "a writer pushes" : "a reader pulls");
 	}
 	return (ssize_t)copied;
@@ -53,9 +67,6 @@ ssize_t __wrap_process_vm_readv(pid_t process, const struct iovec *here, unsigne
 				const struct iovec *there, unsigned long there_count,
 				unsigned long flags)
 {
-	/* With no guard, it is a writer that times the call on a payload of its own. */
-	if (here->iov_len > sizeof(uint64_t))
-		memcpy(here->iov_base, there->iov_base, here->iov_len);
 	return copy(here, there, here_count, false);
 }
 
@@ -127,14 +138,18 @@ static void open_side(size_t side, bool direct)
 {
 	struct rs_hub_attr attr = { .kind = RS_HUB_PRIVATE };
 	struct rs_hub *hub = &nodes[side].endpoint.hub;
+	const struct rs_shm_attr shm = { .poller = &pollers[side],
+					 .agenda = &nodes[side].site.agenda,
+					 .identity = &hub->identity,
+					 .shares_core = &nodes[side].site.shares_core,
+					 .witness = &witness,
+					 .direct = direct };
 	pid_t process = getpid();
 	struct rs_link *link;
 
 	memcpy(attr.seed, &process, sizeof(process));
 	node_open(&nodes[side], 1 + side, &attr);
-	fuzz_check(!rs_poller_open(&pollers[side]) &&
-			   !rs_shm_open(&pollers[side], &nodes[side].site.agenda, &hub->identity,
-					direct, &link),
+	fuzz_check(!rs_poller_open(&pollers[side]) && !rs_shm_open(&shm, &link),
 		   "the link cannot be opened");
 	links[side] = rs_shm_of(link);
 	rs_hub_add_link(hub, link);
@@ -150,6 +165,8 @@ void fuzz_run(void)
 	for (size_t side = 0; side < 2; side++) {
 		pollers[side].spinning = shape >> side & 1;
 		nodes[side].site.shares_core = shape >> (3 + side) & 1;
+		links[side]->bell->life.futex = links[side]->bell->life.thread =
+			shape >> (5 + side) & 1;
 		rs_hub_name(&nodes[!side].endpoint.hub, &nodes[side].peers[0]);
 		node_insert(&nodes[side], 0);
 	}

@@ -128,14 +128,18 @@ static void hang_up(struct rs_link *link, int socket)
 void fuzz_run(void)
 {
 	struct rs_identity identity = { "fuzzed shm" };
+	static const atomic_bool shares_core;
+	const struct rs_shm_attr attr = { .poller = &observer.poller,
+					  .agenda = &observer.agenda,
+					  .identity = &identity,
+					  .shares_core = &shares_core };
 	pid_t process = getpid();
 	struct rs_link *link;
 	int socket;
 
 	memcpy(identity.bytes + sizeof(identity) - sizeof(process), &process, sizeof(process));
 	observer_open();
-	fuzz_check(!rs_shm_open(&observer.poller, &observer.agenda, &identity, false, &link),
-		   "the link cannot be opened");
+	fuzz_check(!rs_shm_open(&attr, &link), "the link cannot be opened");
 	link->called = observer_adopt;
 	link->ops->start(link);
 	socket = call(&identity);

@@ -1,6 +1,9 @@
 /* direct.c: which end copies which piece of a direct fetch over shm, and when it is over. */
 #include "unit.h"
 
+#include <ctype.h>
+#include <linux/futex.h>
+
 #include "link/shm/reach.h"
 
 /* A half of the first fills a call, and four halves of the second do. */
@@ -11,24 +14,31 @@
 static struct rs_poller poller;
 static struct rs_shm shm = { .poller = &poller };
 static struct rs_shm_way way;
+static struct rs_shm_bell bell;
 static struct rs_shm_pair reader, writer;
 static char sent[MESSAGES][LONG], received[MESSAGES][LONG];
 static struct iovec source_iovs[MESSAGES], sink_iovs[MESSAGES];
 static struct rs_buffer sources[MESSAGES], sinks[MESSAGES];
 static size_t length;
 static const char *unmapped;
+static bool writer_dies; /* during the next call */
 /*
  * "r0a1a" is a call in which the reader copies the first halves of messages 0 and 1. "0!" is the
- * end of the first fetch, and "0?" its failure.
+ * end of the first fetch, and "0?" its failure. A call that does not start in the guard page has
+ * "R".
  */
 static char story[256];
 
 static ssize_t copy(char end, const struct iovec *to, const struct iovec *from, size_t count)
 {
-	size_t copied = to[0].iov_len;
+	bool guarded = to[0].iov_len == sizeof(uint64_t);
+	size_t copied = guarded ? to[0].iov_len : 0;
 
-	append_text(story, "%c", end);
-	for (size_t i = 1; i < count && from[i].iov_base != unmapped; copied += to[i++].iov_len) {
+	append_text(story, "%c", guarded ? end : toupper(end));
+	if (writer_dies)
+		bell.life.futex = FUTEX_OWNER_DIED;
+	for (size_t i = guarded; i < count && from[i].iov_base != unmapped;
+	     copied += to[i++].iov_len) {
 		size_t offset = (char *)to[i].iov_base - (char *)received;
 		const char *part = offset % LONG ? "b" : to[i].iov_len == length ? "ab" : "a";
 
@@ -71,12 +81,15 @@ static int set_up(void **state)
 	story[0] = 0;
 	length = LONG;
 	unmapped = NULL;
+	writer_dies = false;
+	bell.life.futex = bell.life.thread = 0;
 	memset(&way, 0, sizeof(way));
 	memset(received, 0, sizeof(received));
 	rs_list_init(&shm.active);
 	writer = (struct rs_shm_pair){ .shm = &shm, .pid = 1, .pid_checked = true };
 	writer.path.events = &events;
 	reader = writer;
+	reader.peer_bell = writer.peer_bell = &bell;
 	reader.in = writer.out = &way;
 	for (size_t i = 0; i < MESSAGES; i++) {
 		for (size_t at = 0; at < LONG; at++)
@@ -193,6 +206,30 @@ static void revoked_buffers_are_not_read(void **state)
 	assert_string_equal(story, "0? 1? 2? ");
 }
 
+static void only_reads_do_without_the_guard_of_a_peer_that_shows_life(void **state)
+{
+	bell.life.futex = bell.life.thread = 7;
+	run(1, false, "wr");
+	assert_string_equal(story, "w0b R0a 0! ");
+}
+
+static void such_a_read_fails_if_it_stops_short(void **state)
+{
+	bell.life.futex = bell.life.thread = 7;
+	unmapped = sent[0];
+	run(1, true, "r");
+	assert_string_equal(story, "R 0? ");
+}
+
+/* Another process may have got its id by then. */
+static void so_it_does_if_the_peer_dies_meanwhile(void **state)
+{
+	bell.life.futex = bell.life.thread = 7;
+	writer_dies = true;
+	run(2, true, "rr");
+	assert_string_equal(story, "R0ab 0? r1ab 1! ");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -207,6 +244,9 @@ int main(void)
 		fixture_test(pull_that_stops_short_fails_each_of_its_fetches),
 		fixture_test(push_that_stops_short_fails_each_of_its_fetches),
 		fixture_test(revoked_buffers_are_not_read),
+		fixture_test(only_reads_do_without_the_guard_of_a_peer_that_shows_life),
+		fixture_test(such_a_read_fails_if_it_stops_short),
+		fixture_test(so_it_does_if_the_peer_dies_meanwhile),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

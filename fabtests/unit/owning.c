@@ -11,6 +11,8 @@
 #define RECORDS_IN_A_LAP 15
 
 static _Alignas(4096) char ring[RS_RING_SIZE];
+static atomic_bool shares_core;
+static struct rs_shm shm = { .shares_core = &shares_core };
 static struct rs_shm_way shared;
 static struct rs_shm_pair pair;
 static uint64_t now, owned_time, written, taken;
@@ -40,7 +42,9 @@ static int set_up(void **state)
 		.rings.own_limit = &shared.own_limit,
 		.rings.consumed = &shared.consumed,
 		.out = &shared,
+		.shm = &shm,
 	};
+	shares_core = false;
 	readings = written = taken = 0;
 	return 0;
 }
@@ -115,6 +119,20 @@ static void gain_that_some_trials_miss_is_kept(void **state)
 	assert_int_equal(owned, 100 * 100);
 }
 
+static void nothing_is_owned_while_the_core_is_shared(void **state)
+{
+	owned_time = 100;
+	send_laps(2000, 0);
+	shares_core = true;
+	send_laps(2, 0);
+	readings = 0;
+	assert_int_equal(send_laps(2000, 0), 0);
+	assert_int_equal(readings, 0);
+	shares_core = false;
+	send_laps(300, 0);
+	assert_in_range(send_laps(300, 0), 97, 100);
+}
+
 static void few_laps_are_timed(void **state)
 {
 	owned_time = 100;
@@ -183,6 +201,7 @@ int main(void)
 		cmocka_unit_test_setup(clear_gain_is_taken_at_once_and_its_end_is_followed, set_up),
 		cmocka_unit_test_setup(slight_gain_is_not_worth_the_readers_stores, set_up),
 		cmocka_unit_test_setup(gain_that_some_trials_miss_is_kept, set_up),
+		cmocka_unit_test_setup(nothing_is_owned_while_the_core_is_shared, set_up),
 		cmocka_unit_test_setup(few_laps_are_timed, set_up),
 		cmocka_unit_test_setup(timing_spares_records_that_are_unread, set_up),
 		cmocka_unit_test_setup(ring_that_stays_full_keeps_the_last_verdict, set_up),

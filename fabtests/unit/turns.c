@@ -9,6 +9,7 @@
 #define TRIAL 8
 
 static struct rs_agenda agenda;
+static const atomic_bool shares_core = true;
 static struct rs_shm shm;
 static struct rs_shm_segment segments[PEERS];
 static struct rs_shm_pair pairs[PEERS];
@@ -42,7 +43,7 @@ static int set_up(void **state)
 {
 	machine = quick_copies;
 	rs_agenda_init(&agenda, now);
-	shm = (struct rs_shm){ .agenda = &agenda };
+	shm = (struct rs_shm){ .agenda = &agenda, .shares_core = &shares_core };
 	rs_allowance_init(&shm);
 	memset(segments, 0, sizeof(segments));
 	for (int i = 0; i < PEERS; i++) {
@@ -135,12 +136,12 @@ static void call_that_fails_loses_no_byte(void **state)
 
 static void none_trail_that_would_crowd_the_cache(void **state)
 {
-	assert_int_equal(count_trails(200, 2, 128 * KIB), 200);
-	assert_int_equal(count_trails(200, 4, 128 * KIB), 2);
-	assert_int_equal(count_trails(200, 8, 32 * KIB), 200);
+	assert_int_equal(count_trails(200, 4, 128 * KIB), 200);
+	assert_int_equal(count_trails(200, 5, 128 * KIB), 4);
+	assert_int_equal(count_trails(200, 8, 64 * KIB), 200);
 	count_trails(128, 1, 128 * KIB);
 	assert_int_equal(count_trails(200, 1, 128 * KIB), 200);
-	machine.cache_share /= 4;
+	machine.cache_share /= 5;
 	count_trails(1024, 1, 128 * KIB);
 	assert_int_equal(count_trails(200, 1, 128 * KIB), 0);
 }

@@ -8,6 +8,8 @@
 #define LARGE (16384 - 8)
 
 static _Alignas(4096) char ring[RS_RING_SIZE];
+static const atomic_bool shares_core;
+static struct rs_shm shm = { .shares_core = &shares_core };
 static struct rs_shm_way shared;
 static struct rs_shm_pair pair;
 
@@ -19,6 +21,7 @@ static int set_up(void **state)
 						       .limit = RS_RING_STREAM_LIMIT },
 				     .owning.due = UINT64_MAX,
 				     .out = &shared,
+				     .shm = &shm,
 				     .blocked = true };
 	return 0;
 }
@@ -63,13 +66,12 @@ static void reader_that_keeps_up_never_stops_the_writer(void **state)
 /* Returns the limit after a lap of small records, with a reader that keeps up. */
 static uint64_t limit_after_a_lap(bool polled)
 {
-	struct rs_agenda agenda;
-	struct rs_shm shm = { .agenda = &agenda };
+	static struct rs_agenda agenda;
 
 	set_up(NULL);
 	rs_agenda_init(&agenda, now);
+	shm = (struct rs_shm){ .agenda = &agenda, .shares_core = &shares_core };
 	rs_allowance_init(&shm);
-	pair.shm = &shm;
 	pair.polled = polled;
 	rs_list_init(&pair.grown_node);
 	rs_allowance_join(&pair);
@@ -78,7 +80,6 @@ static uint64_t limit_after_a_lap(bool polled)
 		rs_ring_commit(&pair.rings.writer, RS_RING_FRAME, SMALL);
 		shared.consumed = pair.rings.writer.head;
 	}
-	pair.shm = NULL;
 	return pair.rings.writer.limit;
 }
 

@@ -208,6 +208,7 @@ static void *keep(void *argument)
 	unsigned int busy_periods = 0;
 
 	pthread_setname_np(pthread_self(), "ripstop-keeper");
+	rs_witness_swear_in(&keeper->witness);
 	widen_affinity();
 	set_pace(engine, true, true);
 	while (!atomic_load(&keeper->stopping)) {
@@ -265,6 +266,7 @@ void rs_keeper_stop(struct rs_keeper *keeper)
 	atomic_store(&keeper->stopping, true);
 	rs_keeper_summon(keeper);
 	pthread_join(keeper->thread, NULL);
+	rs_witness_destroy(&keeper->witness);
 	close(keeper->alarm);
 	close(keeper->bell);
 }

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/witness.h"
+
 struct rs_engine;
 
 struct rs_keeper {
@@ -18,6 +20,7 @@ struct rs_keeper {
 	int alarm;		/* a timerfd: see absence.h */
 	uint64_t period; /* its own: the caller is away once so long has passed with no poll */
 	pthread_t thread;
+	struct rs_witness witness;
 };
 
 int rs_keeper_start(struct rs_engine *engine);

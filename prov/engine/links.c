@@ -187,6 +187,14 @@ static int open_far_links(struct rs_engine *engine, struct rs_hub *hub,
 
 static int open_near_links(struct rs_engine *engine, struct rs_hub *hub)
 {
+	const struct rs_shm_attr shm = {
+		.poller = &engine->poller,
+		.agenda = &engine->site.agenda,
+		.identity = &hub->identity,
+		.shares_core = &engine->site.shares_core,
+		.witness = &engine->keeper.witness,
+		.direct = engine->site.settings.shm_copy != RS_DIRECT_NEVER,
+	};
 	struct rs_link *link;
 	int error = rs_self_open(&engine->poller, &link);
 
@@ -195,8 +203,7 @@ static int open_near_links(struct rs_engine *engine, struct rs_hub *hub)
 	rs_hub_add_link(hub, link);
 	if (!allows(engine, RS_LINK_SHM))
 		return 0;
-	error = rs_shm_open(&engine->poller, &engine->site.agenda, &hub->identity,
-			    engine->site.settings.shm_copy != RS_DIRECT_NEVER, &link);
+	error = rs_shm_open(&shm, &link);
 	if (!error)
 		rs_hub_add_link(hub, link);
 	if (!error || error == -FI_ENOMEM || error == -FI_EMFILE || error == -ENFILE)

@@ -28,9 +28,12 @@ void rs_shm_expose(struct rs_path *path, const struct rs_buffer *buffer,
 		   struct rs_exposure *exposure)
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
+	struct rs_shm *shm = pair->shm;
 
-	if (buffer->count != 1 || !pair->shm->direct)
+	if (buffer->count != 1 || !shm->direct)
 		return;
+	if (!shm->shows_life)
+		shm->shows_life = rs_witness_put_up(shm->witness, &shm->bell->life);
 	exposure->words[0] = (uintptr_t)buffer->iov->iov_base;
 	exposure->words[1] = atomic_load_explicit(&pair->out->revocations, memory_order_relaxed);
 	/* This end helps with the copy only while it polls the pair. */

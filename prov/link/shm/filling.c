@@ -100,11 +100,18 @@ static RS_COLD void end_phase(struct rs_shm_pair *pair, size_t length)
 }
 
 /* The fastest copy is one that nothing interrupted. */
+void rs_shm_note_cost(uint32_t *least, uint64_t start, size_t length)
+{
+	uint64_t cost = 1 + ((rs_clock_now() - start) << 16) / rs_max(length, 1);
+
+	if (!*least || cost < *least)
+		*least = rs_min(cost, UINT32_MAX);
+}
+
 static RS_COLD void time_copy(struct rs_shm_filling *filling, void *to, const void *from,
 			      size_t length)
 {
-	uint32_t *least = &filling->costs[filling->way];
-	uint64_t start, cost;
+	uint64_t start;
 
 	for (size_t at = 0; filling->warms && at < length; at += RS_CACHE_LINE)
 		(void)((const volatile char *)from)[at];
@@ -112,9 +119,7 @@ static RS_COLD void time_copy(struct rs_shm_filling *filling, void *to, const vo
 	start = rs_clock_now();
 	rs_copy_by(copy_way(filling->way), to, from, length);
 	atomic_thread_fence(memory_order_seq_cst);
-	cost = rs_min(1 + ((rs_clock_now() - start) << 16) / rs_max(length, 1), UINT32_MAX);
-	if (!*least || cost < *least)
-		*least = cost;
+	rs_shm_note_cost(&filling->costs[filling->way], start, length);
 }
 
 void rs_shm_fill(struct rs_path *path, void *to, const void *from, size_t length)

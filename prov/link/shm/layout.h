@@ -4,9 +4,10 @@
 
 #include <stdalign.h>
 
+#include "base/witness.h"
 #include "link/ring.h"
 
-#define RS_SHM_MAGIC 0x344d5352 /* "RSM4": a new layout takes a new one */
+#define RS_SHM_MAGIC 0x354d5352 /* "RSM5": a new layout takes a new one */
 #define RS_SHM_JOBS 8
 
 /* Processors fetch cache lines in pairs. */
@@ -69,6 +70,7 @@ struct rs_shm_segment {
 struct rs_shm_bell {
 	alignas(RS_SHM_APART) _Atomic uint64_t rung; /* a bit for each group of paths */
 	alignas(RS_SHM_APART) _Atomic uint32_t asleep;
+	alignas(RS_SHM_APART) struct rs_life_sign life; /* see reach.c */
 };
 
 /* What each end sends on the socket first. The bell, and the caller's segment, come with it. */

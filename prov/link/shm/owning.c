@@ -4,7 +4,8 @@
  * On AMD's Zen a writer takes three times as long to win back a line that its reader has only read
  * as one that it has stored to, and the store costs the reader next to nothing. Elsewhere it may
  * be wasted. So now and then the writer asks for a lap of each, and times what it takes to win the
- * ring's first lines back.
+ * ring's first lines back. Where ranks take turns on a core it is never asked for: the lines leave
+ * the reader's cache before the writer needs them, and stored ones must be written back.
  */
 #include "link/shm/pair.h"
 
@@ -87,11 +88,15 @@ static uint8_t trust_after(const struct rs_shm_owning *owning, uint64_t unowned_
 void rs_shm_review_owning(struct rs_shm_pair *pair)
 {
 	const struct rs_ring_writer *writer = &pair->rings.writer;
+	bool crowded = atomic_load_explicit(pair->shm->shares_core, memory_order_relaxed);
 	struct rs_shm_owning *owning = &pair->owning;
 
-	if (writer->head % RS_RING_SIZE)
+	if (writer->head % RS_RING_SIZE ||
+	    (writer->head < owning->due && !(crowded && owning->trust)))
 		return;
-	if (owning->step == RS_SHM_OWNING_DECIDED) {
+	if (crowded) {
+		decide(pair, 0);
+	} else if (owning->step == RS_SHM_OWNING_DECIDED) {
 		begin(pair, RS_SHM_TRYING_OWNED, 1);
 	} else if (writer->head + TIMED_END > writer->free_until) {
 		if (writer->head >= owning->due + LAPS_OF_PATIENCE * RS_RING_SIZE)

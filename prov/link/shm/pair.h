@@ -39,11 +39,14 @@ struct rs_shm {
 	unsigned int polled_count; /* of those, how many the peer need not ring for */
 	bool armed;
 	struct rs_poller *poller;
+	const atomic_bool *shares_core;
 
 	struct rs_agenda *agenda;
 	bool barriers;
 	bool direct;
+	bool shows_life; /* the witness keeps the bell's sign up */
 	int bell_fd;
+	struct rs_witness *witness;
 	uint64_t *guard;
 	uint64_t cookie;
 	struct rs_acceptor acceptor;
@@ -215,6 +218,8 @@ bool rs_allowance_covers(struct rs_shm_pair *pair, size_t length);
 
 /* filling.c */
 void rs_shm_fill(struct rs_path *path, void *to, const void *from, size_t length);
+/* Ends the timing of a copy. *@least is in nanoseconds for 64 KiB, and 0 before the first. */
+void rs_shm_note_cost(uint32_t *least, uint64_t start, size_t length);
 /* After a record of @length bytes: takes the lines for another while the reader is busy. */
 void rs_shm_claim_ahead(struct rs_shm_pair *pair, size_t length);
 

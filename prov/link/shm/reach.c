@@ -2,7 +2,8 @@
  * reach.c: making sure that a call reaches the peer, and no other process.
  *
  * A process id can be reused. Each call starts in the page that the peer mapped at a random
- * address, so a call that finds another process fails there.
+ * address, so a call that finds another process fails there. But that page has to be found and
+ * pinned too, so a read does without it if the peer's sign of life is up both before and after.
  */
 #include "link/shm/reach.h"
 
@@ -41,9 +42,23 @@ static bool copy(const struct rs_shm_pair *pair, bool writes, struct rs_reach_ba
 	return copied == (ssize_t)(sizeof(batch->word) + batch->bytes);
 }
 
-bool rs_reach_read(const struct rs_shm_pair *pair, struct rs_reach_batch *batch)
+static bool read_with_guard(const struct rs_shm_pair *pair, struct rs_reach_batch *batch)
 {
 	return copy(pair, false, batch) && batch->word == pair->peer.cookie;
+}
+
+bool rs_reach_read(const struct rs_shm_pair *pair, struct rs_reach_batch *batch)
+{
+	const struct rs_life_sign *sign = &pair->peer_bell->life;
+	ssize_t copied;
+
+	if (!rs_life_sign_is_up(sign))
+		return read_with_guard(pair, batch);
+	copied = process_vm_readv(pair->pid, batch->here + 1, batch->count, batch->there + 1,
+				  batch->count, 0);
+	/* The kernel's loads come before this look. */
+	atomic_thread_fence(memory_order_seq_cst);
+	return copied == (ssize_t)batch->bytes && rs_life_sign_is_up(sign);
 }
 
 bool rs_reach_write(const struct rs_shm_pair *pair, struct rs_reach_batch *batch)
@@ -63,7 +78,7 @@ bool rs_reach_is_allowed(struct rs_shm_pair *pair)
 	if (!pair->pid_checked && pair->peer_bell) {
 		pair->pid_checked = true;
 		if (pair->pid &&
-		    !(pair->shm->direct && rs_reach_read(pair, &(struct rs_reach_batch){ 0 })))
+		    !(pair->shm->direct && read_with_guard(pair, &(struct rs_reach_batch){ 0 })))
 			pair->pid = 0;
 	}
 	return pair->pid_checked && pair->pid;

@@ -35,6 +35,8 @@ static int start(struct rs_link *link)
 
 static void free_shm(struct rs_shm *shm)
 {
+	if (shm->shows_life)
+		rs_witness_take_down(shm->witness, &shm->bell->life);
 	if (shm->guard)
 		munmap(shm->guard, GUARD_SIZE);
 	if (shm->bell)
@@ -110,8 +112,7 @@ static int listen_as(const struct rs_identity *identity)
 	return error;
 }
 
-int rs_shm_open(struct rs_poller *poller, struct rs_agenda *agenda,
-		const struct rs_identity *identity, bool direct, struct rs_link **link)
+int rs_shm_open(const struct rs_shm_attr *attr, struct rs_link **link)
 {
 	struct rs_shm *shm = malloc(sizeof(*shm));
 	int fd;
@@ -121,10 +122,12 @@ int rs_shm_open(struct rs_poller *poller, struct rs_agenda *agenda,
 	*shm = (struct rs_shm){
 		.link.ops = &rs_shm_ops,
 		.probe = { .poll = rs_shm_poll, .arm = rs_shm_arm },
-		.poller = poller,
-		.agenda = agenda,
-		.identity = *identity,
-		.direct = direct,
+		.poller = attr->poller,
+		.shares_core = attr->shares_core,
+		.agenda = attr->agenda,
+		.identity = *attr->identity,
+		.direct = attr->direct,
+		.witness = attr->witness,
 		.barriers =
 			!syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0),
 		.bell_fd = rs_share_make("ripstop-bell", sizeof(*shm->bell)),
@@ -132,13 +135,13 @@ int rs_shm_open(struct rs_poller *poller, struct rs_agenda *agenda,
 	fd = shm->bell_fd;
 	if (fd >= 0) {
 		shm->bell = rs_share_map(fd, sizeof(*shm->bell));
-		fd = shm->bell && map_guard(shm) ? listen_as(identity) : -FI_ENOMEM;
+		fd = shm->bell && map_guard(shm) ? listen_as(attr->identity) : -FI_ENOMEM;
 	}
 	if (fd < 0) {
 		free_shm(shm);
 		return fd;
 	}
-	rs_acceptor_init(&shm->acceptor, fd, poller, agenda, rs_shm_accepted);
+	rs_acceptor_init(&shm->acceptor, fd, attr->poller, attr->agenda, rs_shm_accepted);
 	rs_list_init(&shm->probe.node);
 	rs_list_init(&shm->active);
 	rs_list_init(&shm->closed);

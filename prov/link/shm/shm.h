@@ -4,10 +4,18 @@
 
 #include "base/agenda.h"
 #include "base/poller.h"
+#include "base/witness.h"
 #include "link/link.h"
 
-/* Peers find it by @identity. Unless @direct, it never copies straight between processes. */
-int rs_shm_open(struct rs_poller *poller, struct rs_agenda *agenda,
-		const struct rs_identity *identity, bool direct, struct rs_link **link);
+struct rs_shm_attr {
+	struct rs_poller *poller;
+	struct rs_agenda *agenda;
+	const struct rs_identity *identity; /* peers find it by this */
+	const atomic_bool *shares_core;
+	struct rs_witness *witness;
+	bool direct; /* it may copy straight between processes */
+};
+
+int rs_shm_open(const struct rs_shm_attr *attr, struct rs_link **link);
 
 #endif

@@ -18,8 +18,8 @@
 
 #define PAYLOADS_PER_SPELL 64
 #define PAYLOADS_PER_LOOK_AT_THE_LOAD 1024
-/* A payload is in the cache four times: in two buffers, and twice in a ring. And there is more. */
-#define CACHE_PER_BYTE 6
+/* A payload is in the cache four times: in two buffers, and twice in a ring. */
+#define CACHE_PER_BYTE 4
 #define WIDEST_IF_UNKNOWN 65536
 
 /*
@@ -81,21 +81,22 @@ enum rs_trail_advice rs_shm_advise_trail(struct rs_path *path, size_t length)
 	return rs_shm_reserve(path, need) ? RS_TRAIL_NOW : RS_TRAIL_LATER;
 }
 
-/* The fastest copy is one that nothing interrupted. A call that fails leaves trails to win. */
+/* A call that fails leaves trails to win. */
 static RS_COLD void time_fill(struct rs_shm_verdict *verdict, void *to, const void *from,
 			      size_t length)
 {
-	bool calls = verdict->timed++ % 2, failed = false;
-	uint32_t *least = calls ? &verdict->call_cost : &verdict->copy_cost;
-	uint64_t start = rs_clock_now(), cost;
+	bool calls = verdict->timed++ % 2;
+	uint64_t start = rs_clock_now();
 
-	if (calls)
-		failed = !rs_reach_copy_here(to, from, length);
-	if (!calls || failed)
-		rs_copy_by(RS_COPY_WHOLE, to, from, length);
-	cost = failed ? UINT32_MAX : 1 + ((rs_clock_now() - start) << 16) / length;
-	if (!*least || cost < *least)
-		*least = rs_min(cost, UINT32_MAX);
+	if (calls && rs_reach_copy_here(to, from, length)) {
+		rs_shm_note_cost(&verdict->call_cost, start, length);
+		return;
+	}
+	rs_copy_by(RS_COPY_WHOLE, to, from, length);
+	if (!calls)
+		rs_shm_note_cost(&verdict->copy_cost, start, length);
+	else if (!verdict->call_cost)
+		verdict->call_cost = UINT32_MAX;
 }
 
 /* Its reader is not running, so nothing is gained by cutting it up. */

@@ -63,8 +63,7 @@ static void *make_room(struct rs_shm_pair *pair, size_t length)
 	pair->look_at = is_nearly_full(writer) && length <= writer->limit / SMALL_SHARE
 				? rs_clock_now() + writer->limit / FASTEST_READING
 				: 0;
-	if (rs_unlikely(writer->head >= pair->owning.due))
-		rs_shm_review_owning(pair);
+	rs_shm_review_owning(pair);
 	return rs_ring_try_reserve(writer, length);
 }
 
