@@ -7,7 +7,7 @@
 #include "require.h"
 
 #define KIB 1024
-#define LONGEST_BLOCK (32 * KIB)
+#define LONGEST_BLOCK (128 * KIB)
 #define LONGEST_SHIFT (1024 * KIB)
 #define SECONDS 0.3
 
@@ -44,9 +44,13 @@ static const struct pattern {
 	void (*run)(int step, int words);
 	int bytes;
 } patterns[] = {
-	{ "allreduce", allreduce, sizeof(int) }, { "alltoall", alltoall, 512 },
-	{ "shift-32k", shift, 32 * KIB },	 { "shift-128k", shift, 128 * KIB },
-	{ "shift-1m", shift, LONGEST_SHIFT },	 { "alltoall-32k", alltoall, LONGEST_BLOCK },
+	{ "allreduce", allreduce, sizeof(int) },
+	{ "alltoall", alltoall, 512 },
+	{ "shift-32k", shift, 32 * KIB },
+	{ "shift-128k", shift, 128 * KIB },
+	{ "shift-1m", shift, LONGEST_SHIFT },
+	{ "alltoall-32k", alltoall, 32 * KIB },
+	{ "alltoall-128k", alltoall, LONGEST_BLOCK },
 };
 
 /* Every rank gets the seconds that rank 0 saw. */
