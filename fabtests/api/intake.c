@@ -93,7 +93,9 @@ RS_TEST_ON(RS_SHM, entries_that_never_run_out_do_not_keep_a_message_waiting)
 		rs_receive(b, &target, 1, IDLE_TAG);
 		RS_POST(fi_tinject(a->ep, &byte, 1, a->peer, IDLE_TAG));
 		do {
-			RS_REQUIRE(sends++ < 20);
+			/* A round comes after 8 reads, or 32 if other tests take turns on the core.
+			 */
+			RS_REQUIRE(sends++ < 40);
 			rs_send(b, &byte, 1, 0, 0);
 		} while (read_entry(b).op_context != &target);
 		assert_int_equal(target, byte);
