@@ -1,7 +1,9 @@
 /* direct.c: what the calls that copy straight between processes are given. */
+#include <errno.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "rig/rig.h"
 
@@ -24,8 +26,17 @@ static bool is_ever_read_bare(struct rs_node *from, struct rs_node *to)
 	return bare_reads;
 }
 
+/* Where a call is there at all, it finds fault with these arguments. */
+static bool has_both_calls(void)
+{
+	return syscall(SYS_set_robust_list, NULL, 0) && errno == EINVAL &&
+	       syscall(SYS_process_vm_readv, getpid(), NULL, 0, NULL, 0, -1) && errno == EINVAL;
+}
+
 RS_TEST_ON(RS_SHM, reads_come_to_do_without_the_guard_page)
 {
+	if (!has_both_calls())
+		skip();
 	setenv("FI_RIPSTOP_SHM_COPY", "direct", 1);
 	RS_PAIR(a, b);
 

@@ -72,7 +72,10 @@ static pid_t start_child(void (*end)(void))
 		end();
 	}
 	assert_int_equal(waitpid(child, &status, WUNTRACED), child);
-	assert_true(rs_life_sign_is_up(signs));
+	if (!rs_life_sign_is_up(signs)) {
+		kill(child, SIGKILL);
+		fail_msg("the child's sign is not up");
+	}
 	return child;
 }
 
@@ -141,6 +144,20 @@ static void no_sign_is_up_without_a_thread_to_take_it_down(void **state)
 	assert_false(rs_life_sign_is_up(signs));
 }
 
+static void nor_is_one_put_up_for_a_thread_that_has_ended(void **state)
+{
+	require_robust_lists();
+	call_witness();
+	sem_post(&dismissed);
+	assert_int_equal(pthread_join(thread, NULL), 0);
+	/* Its id lasts a moment longer. */
+	while (!syscall(SYS_tgkill, getpid(), witness.thread, 0))
+		sched_yield();
+	assert_false(rs_witness_put_up(&witness, signs));
+	assert_false(rs_life_sign_is_up(signs));
+	rs_witness_destroy(&witness);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -149,6 +166,7 @@ int main(void)
 		fixture_test(sign_is_down_before_another_program_runs_under_the_id),
 		fixture_test(one_sign_is_up_at_a_time),
 		fixture_test(no_sign_is_up_without_a_thread_to_take_it_down),
+		fixture_test(nor_is_one_put_up_for_a_thread_that_has_ended),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

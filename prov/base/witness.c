@@ -28,7 +28,10 @@ void rs_witness_destroy(struct rs_witness *witness)
 		munmap(witness->head, sizeof(*witness->head));
 }
 
-/* The process may end between any two stores, so a sign is up only while the kernel knows it. */
+/*
+ * The kernel looks for a sign once, as the thread ends, and that may be between any two steps here.
+ * If the whole process has begun to end, the system call does not return.
+ */
 bool rs_witness_put_up(struct rs_witness *witness, struct rs_life_sign *sign)
 {
 	uint32_t thread = atomic_load(&witness->thread);
@@ -38,6 +41,11 @@ bool rs_witness_put_up(struct rs_witness *witness, struct rs_life_sign *sign)
 	atomic_store(&sign->thread, 0);
 	witness->head->list_op_pending = (struct robust_list *)&sign->futex;
 	atomic_store(&sign->futex, thread);
+	if (syscall(SYS_tgkill, getpid(), thread, 0)) {
+		rs_witness_take_down(witness, sign);
+		atomic_store(&witness->thread, 0);
+		return false;
+	}
 	atomic_store(&sign->thread, thread);
 	return true;
 }

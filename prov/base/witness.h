@@ -21,7 +21,7 @@ struct rs_life_sign {
 /* It starts all zero, and keeps one sign up at a time. */
 struct rs_witness {
 	struct robust_list_head *head;
-	_Atomic uint32_t thread; /* 0 until one has sworn in */
+	_Atomic uint32_t thread; /* 0 until one has sworn in, and if it is found to be gone */
 };
 
 /* On the thread, whose robust mutexes are no longer robust. It may fail, and then shows no sign. */

@@ -117,10 +117,11 @@ static void set_polled(struct rs_shm_pair *pair, bool polled)
 	atomic_store_explicit(&pair->in->polled, polled, memory_order_relaxed);
 }
 
-/* All that a poll does for a pair beyond taking its records. */
-static RS_NOINLINE bool tend(struct rs_shm_pair *pair, bool active)
+/* All that a poll does for a pair beyond taking its records, of which it @had_any or not. */
+static RS_NOINLINE bool tend(struct rs_shm_pair *pair, bool had_any)
 {
 	struct rs_shm *shm = pair->shm;
+	bool active = false;
 
 	if (!pair->closed && pair->blocked && !rs_shm_leaves_reader_alone(pair) &&
 	    rs_shm_has_room_again(pair)) {
@@ -137,7 +138,7 @@ static RS_NOINLINE bool tend(struct rs_shm_pair *pair, bool active)
 		return active;
 	if (shm->poller->spinning && shm->polled_count < POLLED_LIMIT && pair->rings.stirred) {
 		set_polled(pair, true);
-	} else if (!active && !pair->blocked && !pair->fetching) {
+	} else if (!had_any && !active && !pair->blocked && !pair->fetching) {
 		rs_list_remove(&pair->active_node);
 		/* Or it would be polled as soon as another of its group rang. */
 		pair->rings.stirred = false;
@@ -186,20 +187,21 @@ RS_HOT bool rs_shm_poll(struct rs_probe *probe)
 
 	for (struct rs_list *node = shm->active.next; node != &shm->active;) {
 		struct rs_shm_pair *pair = rs_container_of(node, struct rs_shm_pair, active_node);
-		uint64_t word;
-		bool active = rs_ring_peek(&pair->rings.reader, &word) && rs_likely(!pair->closed);
+		uint64_t tail = pair->rings.reader.tail, word;
+		bool has_any = rs_ring_peek(&pair->rings.reader, &word) && rs_likely(!pair->closed);
 
-		if (active) {
-			any = true;
+		if (has_any) {
 			rs_rings_hear(&pair->rings);
 			take_records(pair, word);
+			/* A frame that was left in the ring is no reason to keep the processor. */
+			any |= pair->rings.reader.tail != tail;
 		} else {
 			rs_ring_expect(&pair->rings.reader);
 		}
 		node = node->next;
 		if (rs_unlikely(!pair->polled || pair->blocked || pair->fetching ||
 				atomic_load_explicit(&pair->out->open_jobs, memory_order_relaxed)))
-			any |= tend(pair, active);
+			any |= tend(pair, has_any);
 	}
 	return any;
 }

@@ -155,12 +155,18 @@ RS_INLINE void *reserve_piece(struct rs_shm_pair *pair, size_t length)
 							       : reserve_slowly(pair, length);
 }
 
-void rs_shm_commit_piece(struct rs_shm_pair *pair, struct rs_shm_piece_head *head,
-			 const struct rs_piece *piece)
+static void publish_piece(struct rs_shm_pair *pair, struct rs_shm_piece_head *head,
+			  const struct rs_piece *piece)
 {
 	head->sink = piece->sink;
 	head->offset = piece->offset;
 	rs_ring_commit(&pair->rings.writer, RS_RING_PIECE, sizeof(*head) + piece->length);
+}
+
+void rs_shm_commit_piece(struct rs_shm_pair *pair, struct rs_shm_piece_head *head,
+			 const struct rs_piece *piece)
+{
+	publish_piece(pair, head, piece);
 	notify(pair);
 }
 
@@ -172,7 +178,7 @@ static void write_piece(struct rs_shm_pair *pair, struct rs_shm_piece_head *head
 			     (const char *)buffer->iov->iov_base + piece->offset, piece->length);
 	else
 		rs_buffer_read(buffer, piece->offset, head + 1, piece->length);
-	rs_shm_commit_piece(pair, head, piece);
+	publish_piece(pair, head, piece);
 }
 
 bool rs_shm_send_piece(struct rs_path *path, const struct rs_piece *piece,
@@ -190,6 +196,7 @@ bool rs_shm_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		return false;
 	pair->piece_bytes += piece->length;
 	write_piece(pair, head, piece, buffer);
+	notify(pair);
 	return true;
 }
 
@@ -222,6 +229,7 @@ void rs_shm_trail(struct rs_path *path, uint64_t sink, const struct rs_buffer *b
 
 		write_piece(pair, rs_ring_try_reserve(&pair->rings.writer, 0), &piece, buffer);
 	}
+	notify(pair);
 	rs_shm_claim_ahead(pair, length);
 }
 
