@@ -29,6 +29,21 @@ include util/Makefile.include
 include contrib/packaging/Makefile.include
 include fabtests/Makefile.include
 
+# These have folders compiled in. Were they named outright, automake would leave out their rules.
+objects_with_folders = $(filter %-settings.lo %-provider.$(OBJEXT), \
+	$(libripstop_la_OBJECTS) $(util_ripstop_OBJECTS))
+$(objects_with_folders): Makefile
+
+# Automake leaves out of a tarball the files of tests that this build leaves out.
+if HAVE_CMOCKA
+if !SANITIZE
+may_dist = yes
+endif
+endif
+dist-hook:
+	@test '$(may_dist)' = yes || { echo 'The tarball would lack files of the tests:' \
+		'configure with cmocka, and without --enable-sanitize' >&2; exit 1; }
+
 # "make lint LINT_PATHS='util prov/base'" looks at those files or folders only.
 lint: config.h
 	@$(top_srcdir)/.ci/lint $(LINT_PATHS) -- $(LINT_CPPFLAGS)

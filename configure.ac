@@ -26,11 +26,12 @@ RS_REQUIRE([SODIUM], [libsodium], [libsodium-dev], [libsodium-devel])
 RS_REQUIRE([XXHASH], [libxxhash >= 0.8], [libxxhash-dev], [xxhash-devel])
 RS_REQUIRE([MNL], [libmnl], [libmnl-dev], [libmnl-devel])
 dnl Only their headers are used: the provider loads these two when it finds an RDMA device.
-RS_REQUIRE([IBVERBS], [libibverbs], [libibverbs-dev], [rdma-core-devel])
+dnl libibverbs 1.11 came with rdma-core 32.
+RS_REQUIRE([IBVERBS], [libibverbs >= 1.11], [libibverbs-dev], [rdma-core-devel])
 RS_REQUIRE([RDMACM], [librdmacm], [librdmacm-dev], [rdma-core-devel])
 AC_SEARCH_LIBS([dlopen], [dl])
 dnl For the command.
-RS_REQUIRE([JANSSON], [jansson], [libjansson-dev], [jansson-devel])
+RS_REQUIRE([JANSSON], [jansson >= 2.13], [libjansson-dev], [jansson-devel])
 RS_REQUIRE([NCURSES], [ncursesw], [libncurses-dev], [ncurses-devel])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])

@@ -29,9 +29,7 @@ tap_check() {
 	tap_status=$?
 	case $tap_options in *e*) set -e ;; esac
 
-	if [ -e "$tap_folder.skip" ]; then
-		echo "ok $tap_count - $tap_name # SKIP $(cat "$tap_folder.skip")"
-	elif [ "$tap_status" -eq 0 ]; then
+	if [ "$tap_status" -eq 0 ]; then
 		echo "ok $tap_count - $tap_name"
 	else
 		tap_failures=$((tap_failures + 1))
@@ -39,7 +37,7 @@ tap_check() {
 		awk '{ print "# " $0 }' "$tap_folder.log"
 		echo "# exit status $tap_status"
 	fi
-	rm -rf "$tap_folder" "$tap_folder.log" "$tap_folder.skip"
+	rm -rf "$tap_folder" "$tap_folder.log"
 }
 
 # tap_test FUNCTION [ARGUMENT...]: a test that is named after its function and arguments.
@@ -68,22 +66,40 @@ tap_missing() {
 	fi
 }
 
+# tap_missing_all NAME TOOL: the same, and it ends the script.
+tap_missing_all() {
+	tap_missing "$@"
+	tap_done
+	exit
+}
+
 # tap_done: the last command of a script.
 tap_done() {
+	[ "$tap_count" -gt 0 ] || tap_check "some test runs" fail "no test was chosen"
 	echo "1..$tap_count"
 	[ "$tap_failures" -eq 0 ]
+}
+
+# source_to_configure: prints a source folder that another build folder can use. One that was
+# configured in place cannot be, so it is copied as for a tarball.
+source_to_configure() {
+	if [ ! -e "$RIPSTOP_SOURCE/config.status" ]; then
+		echo "$RIPSTOP_SOURCE"
+		return
+	fi
+	env -u MAKEFLAGS -u MAKELEVEL make -C "$RIPSTOP_SOURCE" --silent distdir distdir=fabtests/source >&2 &&
+		echo "$RIPSTOP_SOURCE/fabtests/source"
+}
+
+# is_real_root: only the machine's own root can become another user, or write over its folders.
+is_real_root() {
+	[ "$(tr -s ' ' </proc/self/uid_map)" = ' 0 0 4294967295' ]
 }
 
 # fail MESSAGE: ends the current test.
 fail() {
 	printf '%s\n' "$*" >&2
 	exit 1
-}
-
-# give_up REASON: ends the current test as skipped, where another program's fault leaves no verdict.
-give_up() {
-	echo "$*" >"$tap_folder.skip"
-	exit 0
 }
 
 # expect_status STATUS COMMAND...: runs COMMAND, and leaves its stdout and stderr in $output.

@@ -1,34 +1,33 @@
 /* conflict.c: reading a launcher's options, which outrank the environment. */
 #include "conflict.h"
 
-#include <err.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "command.h"
 #include "screen.h"
 #include "text.h"
 
+/* srun's short options that must have a value. */
+#define SLURM_VALUE_LETTERS "AbBcCdDeFGiJLmMnNopqrStTwWx"
+
+/* The options whose value is a file that may be executable, and is not the job's program. */
+static const char file_options[] =
+	"f hostfile machinefile launcher-exec bootstrap-exec "
+	"launch-agent preload-files prolog epilog task-prolog task-epilog";
+
 /* "--name value" or "--name=value", with one dash or two. */
 struct option {
 	/* Where it stands on the command line. */
 	char **words;
+	size_t word_count;
 	char name[32];
 	/* Empty if there is none. */
 	const char *value;
 	bool joined;
 };
-
-static struct option read_option(char **words)
-{
-	const char *name = words[0] + strspn(words[0], "-");
-	size_t length = strcspn(name, "=");
-	struct option option = { .words = words, .joined = name[length] };
-
-	memcpy(option.name, name, rs_min(length, sizeof(option.name) - 1));
-	option.value = option.joined ? name + length + 1 : words[1] ?: "";
-	return option;
-}
 
 static bool is(const struct option *option, const char *names)
 {
@@ -44,34 +43,53 @@ static bool takes_pair(const struct option *option)
 	       (is(option, "env genv") && !strchr(option->value, '='));
 }
 
-/* Most options that have no value are followed by another option, or by a program's path. */
-static size_t count_words(const struct option *option)
+static bool is_path_of_program(const char *word)
 {
-	const char *next = option->words[1];
+	struct stat status;
+
+	return strchr(word, '/') && !stat(word, &status) && S_ISREG(status.st_mode) &&
+	       !access(word, X_OK);
+}
+
+static size_t count_words(const struct option *option, enum rs_launcher launcher)
+{
+	const char *word = option->words[0], *next = option->words[1];
 
 	if (takes_pair(option))
 		return 3;
-	return option->joined || !next || *next == '-' || rs_text_after(next, "./") ? 1 : 2;
+	if (option->joined || !next || *next == '-')
+		return 1;
+	/* As getopt() reads them: "-l", "-n4", "-n 4", "-ln 4". */
+	if (launcher == RS_LAUNCHER_SLURM && word[1] != '-')
+		return strcspn(word, SLURM_VALUE_LETTERS) + 1 == strlen(word) ? 2 : 1;
+	/* Most options with no value are followed by another option, or by a program's path. */
+	return is(option, file_options) || !is_path_of_program(next) ? 2 : 1;
+}
+
+static struct option read_option(char **words, enum rs_launcher launcher)
+{
+	const char *name = words[0] + strspn(words[0], "-");
+	size_t length = strcspn(name, "=");
+	struct option option = { .words = words, .joined = name[length] };
+
+	memcpy(option.name, name, rs_min(length, sizeof(option.name) - 1));
+	option.value = option.joined ? name + length + 1 : words[1] ?: "";
+	option.word_count = count_words(&option, launcher);
+	return option;
 }
 
 static _Noreturn void refuse(const struct option *option, size_t words, const char *why)
 {
-	errx(RS_EXIT_FAILED, "`%s%s%s%s%s` %s", option->words[0], words > 1 ? " " : "",
-	     words > 1 ? option->words[1] : "", words > 2 ? " " : "",
-	     words > 2 ? option->words[2] : "", why);
+	rs_fail(RS_EXIT_FAILED, "`%s%s%s%s%s` %s", option->words[0], words > 1 ? " " : "",
+		words > 1 ? option->words[1] : "", words > 2 ? " " : "",
+		words > 2 ? option->words[2] : "", why);
 }
 
-/* @assignment is NAME=VALUE, or a name alone, which passes on the value that is already set. */
 static void check_assignment(const struct option *option, const char *assignment)
 {
-	char *name = rs_text_format("%s", assignment);
-	char *value = name;
-
-	strsep(&value, "=");
-	if (value && !rs_job_allows(name, value))
-		refuse(option, count_words(option),
+	if (!rs_job_allows(assignment))
+		refuse(option, option->word_count,
 		       "would let the job run without Ripstop: leave it out");
-	free(name);
 }
 
 static void check_pair(const struct option *option, const char *prefix)
@@ -94,7 +112,7 @@ static void check_open_mpi(const struct option *option)
 static void check_open_mpi_4(const struct option *option)
 {
 	if (is(option, "mca gmca") && !strcmp(option->value, "mca_base_env_list"))
-		refuse(option, count_words(option),
+		refuse(option, option->word_count,
 		       "would keep Ripstop's settings from other hosts: use -x, or set "
 		       "OMPI_MCA_mca_base_env_list");
 	if (is(option, "tune"))
@@ -113,7 +131,7 @@ static void check_hydra(const struct rs_job *job, const struct option *option)
 		refuse(option, 1, "would keep Ripstop's settings from the ranks: leave it out");
 	else if (is(option, "envlist genvlist") &&
 		 !rs_items_are_within(job->rank_names, ',', option->value))
-		refuse(option, count_words(option),
+		refuse(option, option->word_count,
 		       rs_text_format(
 			       "would keep Ripstop's settings from the ranks: leave it out, or "
 			       "add %s",
@@ -136,7 +154,7 @@ static void check_slurm(const struct option *option)
 	}
 	free(items);
 	if (!all)
-		refuse(option, count_words(option),
+		refuse(option, option->word_count,
 		       "would keep Ripstop's settings from the ranks: leave it out, or begin its "
 		       "list with ALL");
 }
@@ -173,10 +191,10 @@ void rs_conflict_refuse(const struct rs_job *job, enum rs_launcher launcher, cha
 			in_program = strcmp(*arguments, ":") != 0;
 			arguments++;
 		} else {
-			struct option option = read_option(arguments);
+			struct option option = read_option(arguments, launcher);
 
 			check_option(job, launcher, &option);
-			arguments += count_words(&option);
+			arguments += option.word_count;
 		}
 	}
 }

@@ -59,8 +59,6 @@ static void add_interface(struct rs_grid *grid, const json_t *interface)
 static void print_port(const json_t *port)
 {
 	struct rs_grid *grid = rs_grid_open("PORT|LINK|STATE|>RATE|>MTU|USE");
-	const json_t *gids = json_object_get(port, "gids"), *gid;
-	size_t i;
 
 	rs_grid_add(grid, RS_TONE_PLAIN, "%" PRIu64, rs_json_get_number(port, "number"));
 	rs_grid_add(grid, RS_TONE_PLAIN, "%s", rs_json_get_text(port, "link_layer"));
@@ -69,7 +67,7 @@ static void print_port(const json_t *port)
 	rs_grid_print(grid, 2);
 
 	grid = rs_grid_open("||||");
-	json_array_foreach(gids, i, gid) {
+	rs_json_each(gid, port, "gids") {
 		rs_grid_add(grid, RS_TONE_PLAIN, "GID %" PRIu64, rs_json_get_number(gid, "index"));
 		rs_grid_add(grid, RS_TONE_PLAIN, "%s", rs_json_get_text(gid, "gid"));
 		rs_grid_add(grid, RS_TONE_PLAIN, "%s", rs_json_get_text(gid, "type"));
@@ -81,9 +79,7 @@ static void print_port(const json_t *port)
 
 static void print_rdma_device(const json_t *device)
 {
-	const json_t *ports = json_object_get(device, "ports"), *port;
 	const char *reason = rs_json_get_text(device, "reason");
-	size_t i;
 
 	putchar('\n');
 	rs_screen_print(RS_TONE_HEADING, "RDMA device %s", rs_json_get_text(device, "name"));
@@ -93,21 +89,20 @@ static void print_rdma_device(const json_t *device)
 	putchar('\n');
 	if (*reason)
 		rs_screen_line(RS_TONE_WARNING, "  unused: %s", reason);
-	json_array_foreach(ports, i, port)
+	rs_json_each(port, device, "ports")
 		print_port(port);
 }
 
 static void print(const json_t *report)
 {
 	struct rs_grid *grid = rs_grid_open("INTERFACE|STATE|>SPEED|>MTU|ADDRESSES|USE");
-	const json_t *devices = json_object_get(report, "rdma_devices"), *item;
+	const json_t *devices = json_object_get(report, "rdma_devices");
 	const char *problem = rs_json_get_text(report, "rdma_problem");
-	size_t i;
 
-	json_array_foreach(json_object_get(report, "interfaces"), i, item)
+	rs_json_each(item, report, "interfaces")
 		add_interface(grid, item);
 	rs_grid_print(grid, 0);
-	json_array_foreach(devices, i, item)
+	rs_json_each(item, report, "rdma_devices")
 		print_rdma_device(item);
 	if (*problem || !json_array_size(devices))
 		putchar('\n');

@@ -1,5 +1,4 @@
 /* env.c: `ripstop env`, which prints a job's environment for a shell. */
-#include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,8 +23,7 @@ static int run(char **arguments)
 	struct rs_job job;
 
 	if (*rest)
-		errx(RS_EXIT_USAGE, "env takes no argument, but got '%s': to start it, use run",
-		     *rest);
+		rs_usage_error("env takes no argument, but got '%s' (run starts a command)", *rest);
 
 	rs_job_prepare(&job);
 	rs_launcher_note_local_traffic(rs_launcher_guess());

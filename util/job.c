@@ -1,7 +1,7 @@
 /* job.c: the variables that select Ripstop in each MPI, and carry that choice to other hosts. */
 #include "job.h"
 
-#include <err.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -87,7 +87,7 @@ static bool choice_allows(const struct choice *choice, const char *value)
 static void set(char **names, const char *name, const char *value)
 {
 	if (setenv(name, value, 1))
-		err(RS_EXIT_FAILED, "cannot set %s", name);
+		rs_fail(RS_EXIT_FAILED, "cannot set %s: %s", name, strerror(errno));
 	rs_items_extend(names, ',', name);
 }
 
@@ -141,6 +141,30 @@ static void make_choice(struct rs_job *job, const struct choice *choice)
 	set(names, choice->name, choice->value);
 }
 
+/* Returns the launcher's list in @name, or NULL. A value in it outranks the environment. */
+static const char *drop_conflicts(struct rs_job *job, const char *name, char separator)
+{
+	char *items = rs_text_format("%s", getenv(name) ?: ""), *kept = NULL;
+	const char separators[] = { separator, '\0' };
+	bool dropped = false;
+
+	for (char *rest = items; rest;) {
+		const char *item = strsep(&rest, separators);
+
+		if (rs_job_allows(item)) {
+			rs_items_extend(&kept, separator, item);
+		} else {
+			rs_note("%s is dropped from %s", item, name);
+			dropped = true;
+		}
+	}
+	if (dropped)
+		set(&job->all_names, name, kept ?: "");
+	free(kept);
+	free(items);
+	return getenv(name);
+}
+
 /* Open MPI 4 mangles a value that holds '=', unless the value stands in the list itself. */
 static void add_to_env_list(char **list, char separator, const char *name)
 {
@@ -152,8 +176,8 @@ static void add_to_env_list(char **list, char separator, const char *name)
 		return;
 	}
 	if (strchr(value, separator))
-		errx(RS_EXIT_FAILED, "%s holds both '=' and '%c', so Open MPI cannot pass it on",
-		     name, separator);
+		rs_fail(RS_EXIT_FAILED, "%s holds both '=' and '%c', so Open MPI cannot pass it on",
+			name, separator);
 	item = rs_text_format("%s=%s", name, value);
 	rs_items_extend(list, separator, item);
 	free(item);
@@ -165,7 +189,8 @@ static void add_to_env_list(char **list, char separator, const char *name)
  */
 static void carry_through_open_mpi_4(struct rs_job *job)
 {
-	const char *begun = getenv("OMPI_MCA_mca_base_env_list");
+	const char *name = "OMPI_MCA_mca_base_env_list";
+	bool begun = getenv(name);
 	const char *delimiter = getenv("OMPI_MCA_mca_base_env_list_delimiter");
 	char separator = begun && delimiter && *delimiter ? *delimiter : ';';
 	char *names = rs_text_format("%s", job->fabric_names);
@@ -173,9 +198,8 @@ static void carry_through_open_mpi_4(struct rs_job *job)
 
 	for (char *rest = names; rest;)
 		add_to_env_list(&list, separator, strsep(&rest, ","));
-	set_list(&job->all_names,
-		 begun ? "OMPI_MCA_mca_base_env_list" : "OMPI_MCA_mca_base_env_list_internal",
-		 separator, begun, list);
+	set_list(&job->all_names, begun ? name : "OMPI_MCA_mca_base_env_list_internal", separator,
+		 drop_conflicts(job, name, separator), list);
 	free(list);
 	free(names);
 }
@@ -192,7 +216,7 @@ static void carry_through_open_mpi_5(struct rs_job *job)
 /* srun passes on everything, unless @name limits it, as "sbatch --export" makes it do. */
 static void carry_through_slurm(struct rs_job *job, const char *name)
 {
-	const char *limit = getenv(name);
+	const char *limit = drop_conflicts(job, name, ',');
 
 	if (!limit || !strcasecmp(limit, "ALL") || !strncasecmp(limit, "ALL,", strlen("ALL,")))
 		return;
@@ -223,13 +247,17 @@ void rs_job_release(struct rs_job *job)
 	free(job->all_names);
 }
 
-bool rs_job_allows(const char *name, const char *value)
+bool rs_job_allows(const char *assignment)
 {
-	if (!strcmp(name, "FI_PROVIDER_PATH"))
-		return rs_provider_is_in_path(value);
+	const char *path = rs_text_after(assignment, "FI_PROVIDER_PATH=");
+
+	if (path)
+		return rs_provider_is_in_path(path);
 	for (size_t i = 0; i < rs_count_of(choices); i++) {
-		if (!strcmp(name, choices[i].name))
-			return choice_allows(&choices[i], value);
+		const char *rest = rs_text_after(assignment, choices[i].name);
+
+		if (rest && *rest == '=')
+			return choice_allows(&choices[i], rest + 1);
 	}
 	return true;
 }

@@ -23,7 +23,10 @@ struct rs_job {
 void rs_job_prepare(struct rs_job *job);
 void rs_job_release(struct rs_job *job);
 
-/* Whether a rank that has @name set to @value still runs over Ripstop. */
-bool rs_job_allows(const char *name, const char *value);
+/*
+ * Whether a rank that is given @assignment still runs over Ripstop. That is NAME=VALUE, or a name
+ * alone, which passes on the value that is already set.
+ */
+bool rs_job_allows(const char *assignment);
 
 #endif

@@ -80,6 +80,11 @@ bool rs_json_get_flag(const json_t *object, const char *key)
 	return json_is_true(json_object_get(object, key));
 }
 
+bool rs_json_is(const json_t *object, const char *key, const char *value)
+{
+	return !strcmp(rs_json_get_text(object, key), value);
+}
+
 void rs_json_print(json_t *report)
 {
 	rs_screen_clear_progress();

@@ -28,6 +28,18 @@ const char *rs_json_get_text(const json_t *object, const char *key);
 uint64_t rs_json_get_number(const json_t *object, const char *key);
 bool rs_json_get_flag(const json_t *object, const char *key);
 
+/* Whether the text @key of @object is @value. */
+bool rs_json_is(const json_t *object, const char *key, const char *value);
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): @item is declared, not evaluated */
+/* Visits the items of the array @key of @object. There are none if it has no such array. */
+#define rs_json_each(item, object, key)                                                   \
+	for (size_t item##_index = 0, item##_on = 1; item##_on; item##_on = 0)            \
+		for (json_t * item;                                                       \
+		     (item = json_array_get(json_object_get(object, key), item##_index)); \
+		     item##_index++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* Prints @report on stdout, in ASCII, and drops the reference. */
 void rs_json_print(json_t *report);
 

@@ -1,7 +1,7 @@
 /* launcher.c: recognising an MPI by what its launcher says of itself. */
 #include "launcher.h"
 
-#include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -52,7 +52,7 @@ char *rs_launcher_ask(const char *program, const char *option)
 	    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO) ||
 	    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO) ||
 	    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0))
-		err(RS_EXIT_FAILED, "cannot run %s %s", program, option);
+		rs_fail(RS_EXIT_FAILED, "cannot run %s %s: %s", program, option, strerror(errno));
 	if (!posix_spawnp(&child, program, &actions, NULL, arguments, environ))
 		answer = rs_allocate(1, ANSWER_SIZE);
 	posix_spawn_file_actions_destroy(&actions);

@@ -38,7 +38,7 @@ static void print_rail(const json_t *rail, bool first)
 	const json_t *sizes = json_object_get(rail, "sizes"), *row;
 	const char *links = rs_json_get_text(rail, "chosen_links");
 	const char *error = rs_json_get_text(rail, "error");
-	bool chosen = !strcmp(rs_json_get_text(rail, "link"), "auto");
+	bool chosen = rs_json_is(rail, "link", "auto");
 	struct rs_grid *grid;
 	size_t i;
 
@@ -184,7 +184,7 @@ static bool is_wanted(const struct session *session, const struct rs_route *rout
 static void measure_routes(struct session *session)
 {
 	struct rs_route routes[RS_ROUTE_LIMIT];
-	size_t count = rs_roster_routes(&session->members[0], &session->members[1], routes);
+	size_t count = rs_route_list(&session->members[0], &session->members[1], routes);
 
 	if (session->is_ripstop)
 		rs_station_prepare();
@@ -233,7 +233,7 @@ static int work(struct rs_meeting *meeting, const json_t *request)
 	}
 	rs_roster_open(&roster, meeting, true);
 	session.members = roster.members;
-	session.is_ripstop = !strcmp(rs_json_get_text(request, "provider"), RS_PROVIDER_NAME);
+	session.is_ripstop = rs_json_is(request, "provider", RS_PROVIDER_NAME);
 	measure_routes(&session);
 	if (!meeting->rank)
 		status = conclude(&session);

@@ -1,8 +1,6 @@
 /* ping.c: `ripstop ping`, which checks the data on each path between two ends. */
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/clock.h"
 #include "grid.h"
 #include "human.h"
 #include "text.h"

@@ -2,7 +2,7 @@
 #include "provider.h"
 
 #include <dlfcn.h>
-#include <err.h>
+#include <errno.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "command.h"
+#include "screen.h"
 #include "text.h"
 
 #define PROVIDER_FILE "libripstop-fi.so"
@@ -30,7 +31,7 @@ char *rs_provider_find_folder(void)
 	char *folder;
 
 	if (!realpath("/proc/self/exe", program))
-		err(RS_EXIT_FAILED, "cannot read /proc/self/exe");
+		rs_fail(RS_EXIT_FAILED, "cannot read /proc/self/exe: %s", strerror(errno));
 	here = dirname(program);
 
 	/* In the build folder, in a prefix that may have moved, or a copy of the command alone. */
@@ -40,11 +41,11 @@ char *rs_provider_find_folder(void)
 	if (!folder)
 		folder = try_folder(RS_PROVIDER_FOLDER, ".");
 	if (!folder)
-		errx(RS_EXIT_FAILED, "cannot find %s in %s/%s or %s: run `make install`",
-		     PROVIDER_FILE, here, RS_PROVIDER_FOLDER_FROM_BIN, RS_PROVIDER_FOLDER);
+		rs_fail(RS_EXIT_FAILED, "cannot find %s in %s/%s or %s: run `make install`",
+			PROVIDER_FILE, here, RS_PROVIDER_FOLDER_FROM_BIN, RS_PROVIDER_FOLDER);
 	if (strchr(folder, ':'))
-		errx(RS_EXIT_FAILED,
-		     "the provider is in %s, and libfabric's path cannot hold a ':'", folder);
+		rs_fail(RS_EXIT_FAILED,
+			"the provider is in %s, and libfabric's path cannot hold a ':'", folder);
 	return folder;
 }
 

@@ -1,5 +1,4 @@
 /* run.c: `ripstop run`, which starts a job over Ripstop. */
-#include <err.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +9,7 @@
 #include "job.h"
 #include "launcher.h"
 #include "options.h"
+#include "screen.h"
 #include "text.h"
 
 /*
@@ -37,7 +37,7 @@ static int run(char **arguments)
 	struct rs_job job;
 
 	if (!*command)
-		errx(RS_EXIT_USAGE, "run needs a command, as in: ripstop run mpirun -n 4 ./app");
+		rs_usage_error("run needs a command");
 
 	launcher = rs_launcher_recognise(command[0]);
 	rs_job_prepare(&job);
@@ -50,8 +50,8 @@ static int run(char **arguments)
 
 	/* The job takes over this process, so its exit code and its signals need no go-between. */
 	execvp(command[0], command);
-	err(errno == ENOENT ? RS_EXIT_NOT_FOUND : RS_EXIT_CANNOT_EXECUTE, "cannot run %s",
-	    command[0]);
+	rs_fail(errno == ENOENT ? RS_EXIT_NOT_FOUND : RS_EXIT_CANNOT_EXECUTE, "cannot run %s: %s",
+		command[0], strerror(errno));
 }
 
 const struct rs_command rs_command_run = {

@@ -47,10 +47,13 @@ start_guest() {
 				-device "virtserialport,chardev=output$port,nr=$port")
 		done
 	fi
-	# Nehalem has neither AVX nor fast string moves, which are slow to emulate.
+	# Nehalem has no fast string moves, which are slow to emulate. It is given AVX, which
+	# libpsm2 may run as it is loaded, whatever the processor has. A guest that can have only
+	# one core loses its memory barriers in QEMU 7, and its network cards then stall.
 	setpriv --pdeathsig TERM env --chdir="${control:?}" timeout --foreground --kill-after=5 "$5" \
 		qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none -nic none \
-		-accel tcg,thread=multi -cpu Nehalem -smp "$4" -m 3G \
+		-accel tcg,thread=multi -cpu Nehalem,+xsave,+xsaveopt,+avx,level=13 \
+		-smp "$4,maxcpus=$(($4 > 1 ? $4 : 2))" -m 3G \
 		-kernel "$image/kernel" -initrd "$image/initramfs" \
 		-append "${kernel_options[*]} LAB_HOST=$1" -serial "file:console$1" \
 		-virtfs "$(share machine / readonly=on)" -virtfs "$(share control "$control")" \

@@ -147,11 +147,28 @@ RS_TEST_ONCE(asynchronous_insert_reports_its_failures_and_then_its_count)
 	error = rs_expect_event_error(node);
 	assert_ptr_equal(error.context, names);
 	assert_int_equal(error.data, 1);
+	assert_int_equal(error.prov_errno, FI_RIPSTOP_CAUSE_NOT_INSERTED);
+	assert_string_equal(fi_eq_strerror(node->eq, error.prov_errno, NULL, NULL, 0),
+			    "the address was not inserted");
 	RS_RETURNS(sizeof(entry), RS_RETRY(fi_eq_read(node->eq, &type, &entry, sizeof(entry), 0)));
 	assert_int_equal(type, FI_AV_COMPLETE);
 	assert_true(entry.fid == &node->av->fid && entry.context == names && entry.data == 2);
 	expect_entry(node->av, addresses[2], &names[2], sizeof(names[2]));
 	RS_OK(rs_node_release(node, &node->av->fid));
+}
+
+RS_TEST_ONCE(unread_events_go_with_their_vector)
+{
+	struct rs_node *node = rs_node_open_domain(
+		RS_OPTIONS(.addr_format = FI_SOCKADDR_IN, .av.flags = FI_EVENT));
+	struct sockaddr_in names[] = { loopback(1, 2000), { 0 } };
+	struct fi_eq_entry entry;
+	uint32_t type;
+
+	RS_OK(fi_av_bind(node->av, &node->eq->fid, 0));
+	RS_OK(fi_av_insert(node->av, names, 2, NULL, 0, NULL));
+	RS_OK(rs_node_release(node, &node->av->fid));
+	RS_RETURNS(-FI_EAGAIN, fi_eq_read(node->eq, &type, &entry, sizeof(entry), 0));
 }
 
 RS_TEST_ONCE(symmetric_insert_counts_ports_within_hosts)
@@ -210,6 +227,20 @@ RS_TEST(user_id_stands_for_the_source_in_completions)
 	assert_int_equal(a->peer, 0);
 	rs_node_insert(b, a);
 	rs_exchange(a, b, RS_SMALL);
+	RS_EACH_SIZE(size)
+		assert_int_equal(rs_exchange(b, a, size).source, id);
+}
+
+RS_TEST(user_id_can_be_given_to_a_peer_that_is_in_use)
+{
+	const fi_addr_t id = 0xabcdef0123;
+	RS_PAIR(a, b, .caps = FI_AV_USER_ID);
+	fi_addr_t address = id;
+
+	assert_int_equal(rs_exchange(b, a, RS_SMALL).source, a->peer);
+	RS_RETURNS(1, fi_av_insert(a->av, rs_name_of(&b->ep->fid).bytes, 1, &address, FI_AV_USER_ID,
+				   NULL));
+	assert_int_equal(address, a->peer);
 	RS_EACH_SIZE(size)
 		assert_int_equal(rs_exchange(b, a, size).source, id);
 }

@@ -166,7 +166,7 @@ RS_TEST(error_data_and_text_keep_to_a_short_buffer)
 
 RS_TEST_ONCE(every_cause_has_a_text_of_its_own)
 {
-	char texts[FI_RIPSTOP_CAUSE_BAD_BUFFER + 2][256];
+	char texts[FI_RIPSTOP_CAUSE_NOT_INSERTED + 2][256];
 	struct rs_node *node = RS_NODE();
 
 	/* The last is no cause at all. */
@@ -235,7 +235,7 @@ RS_TEST(alias_has_default_flags_of_its_own)
 {
 	RS_PAIR(a, b, .selective = true);
 	uint8_t *bytes = rs_bytes_random(2), *received = rs_bytes_blank(2);
-	struct fid_ep *sender, *receiver;
+	struct fid_ep *sender = NULL, *receiver = NULL;
 
 	RS_OK(fi_ep_alias(a->ep, &sender, FI_TRANSMIT | FI_COMPLETION));
 	rs_node_own(a, &sender->fid);
@@ -281,7 +281,7 @@ RS_TEST(send_completes_no_sooner_than_its_level_allows)
 	rs_expect_done(node, bytes + 1);
 	/* A message has arrived once it is in the peer's ring, but not while it is in a socket. */
 	rs_wait_for(RS_WHILE_MS);
-	if (rs_completion_count(node) && strcmp(getenv("FI_RIPSTOP_LINKS") ?: "", "shm") == 0) {
+	if (rs_completion_count(node) && rs_test_is_on("shm")) {
 		rs_expect_done(node, bytes + 2);
 		rs_expect_quiet(node);
 		RS_OK(kill(child.pid, SIGCONT));

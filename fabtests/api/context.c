@@ -1,4 +1,6 @@
 /* context.c: shared transmit and receive contexts, and scalable endpoints. */
+#include <rdma/fi_trigger.h>
+
 #include "rig/rig.h"
 
 #define CONTEXT_BITS 2
@@ -47,6 +49,19 @@ RS_TEST(shared_transmit_context_reports_to_the_endpoint_that_sent)
 			assert_int_equal(rs_exchange(sender, target, size).source, target->peer);
 	}
 	RS_RETURNS(-FI_EBUSY, fi_close(&shared->fid));
+}
+
+RS_TEST_ONCE(canceled_trigger_on_a_shared_context_is_reported_through_a_sharer)
+{
+	struct rs_node *home = open_shared_receiver(), *sharer = open_sharer(home, &home->ep->fid);
+	struct fi_triggered_context trigger = { .event_type = FI_TRIGGER_THRESHOLD };
+	struct fi_msg message = { .addr = FI_ADDR_UNSPEC, .context = &trigger };
+
+	trigger.trigger.threshold =
+		(struct fi_trigger_threshold){ rs_node_add_counter(home, 0), 1 };
+	RS_POST(fi_recvmsg(home->ep, &message, FI_TRIGGER));
+	RS_OK(fi_cancel(&home->ep->fid, &trigger));
+	rs_expect_error(sharer, &trigger, FI_RIPSTOP_CAUSE_CANCELED);
 }
 
 RS_TEST(shared_receive_goes_to_the_endpoint_that_is_sent_to)

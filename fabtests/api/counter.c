@@ -377,3 +377,37 @@ RS_TEST_ONCE(deferred_counter_work_runs_unless_canceled_or_flushed)
 	rs_wait_for(RS_WHILE_MS);
 	assert_int_equal(fi_cntr_read(sum), 101);
 }
+
+RS_TEST(shutdown_ends_triggered_and_deferred_operations_in_errors)
+{
+	RS_PAIR(a, b, .type = FI_EP_MSG, .caps = FI_TRIGGER);
+	struct fid_cntr *go = rs_node_add_counter(a, 0), *done = rs_node_add_counter(a, 0);
+	struct iovec out = { rs_bytes_random(RS_SMALL), RS_SMALL };
+	struct fi_op_msg send = { a->ep, { &out, NULL, 1, 0, &out, 0 }, 0 };
+	void *triggered = send_at(a, "one", 4, go, 1);
+
+	defer(a, FI_OP_SEND, &send, go, 1, done);
+	RS_OK(fi_shutdown(a->ep, 0));
+	rs_expect_error(a, triggered, FI_RIPSTOP_CAUSE_PEER_REMOVED);
+	rs_expect_error(a, &out, FI_RIPSTOP_CAUSE_PEER_REMOVED);
+	assert_int_equal(fi_cntr_readerr(done), 1);
+}
+
+RS_TEST(trigger_for_a_removed_peer_does_not_go_to_the_next_at_its_index)
+{
+	struct rs_node *a = RS_NODE(.caps = FI_TRIGGER), *kept = RS_NODE(), *next = RS_NODE();
+	struct fid_cntr *go = rs_node_add_counter(a, 0);
+	void *for_kept, *for_removed;
+	fi_addr_t index;
+
+	rs_node_insert(a, kept);
+	for_kept = send_at(a, "one", 4, go, 1);
+	index = rs_node_insert(a, RS_NODE());
+	for_removed = send_at(a, "two", 4, go, 1);
+	RS_OK(fi_av_remove(a->av, &index, 1, 0));
+	assert_int_equal(rs_node_insert(a, next), index);
+	RS_OK(fi_cntr_add(go, 1));
+	rs_expect_error(a, for_removed, FI_RIPSTOP_CAUSE_PEER_REMOVED);
+	rs_expect_next(kept, 1, "one", 4);
+	rs_expect_done(a, for_kept);
+}

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <rdma/fi_tagged.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -128,10 +129,57 @@ RS_TEST_ON(RS_SHM, payloads_that_overfill_the_ring_come_whole_and_in_order)
 	stream(rs_test_scale(400, 4000));
 }
 
-RS_TEST_ON(RS_SHM, so_they_do_where_none_can_be_fetched)
+RS_TEST_ON(RS_SHM, payloads_that_cannot_be_fetched_come_whole_and_in_order)
 {
 	deny_direct_copies();
 	stream(rs_test_scale(200, 4000));
+}
+
+static int count_views_of_shelves(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "r");
+	char line[512];
+	int count = 0;
+
+	assert_non_null(maps);
+	while (fgets(line, sizeof(line), maps))
+		count += strstr(line, " r--s ") && strstr(line, "ripstop-shelf");
+	fclose(maps);
+	return count;
+}
+
+RS_TEST_ON(RS_SHM, payloads_for_many_peers_take_turns_on_one_shelf)
+{
+	enum {
+		PEERS = 6
+	};
+	struct rs_node *a = RS_NODE(), *peers[PEERS];
+	uint8_t *source = rs_bytes_random(4 * LONGEST_TRAIL + PEERS), *targets[PEERS];
+	fi_addr_t addresses[PEERS];
+	uint64_t random = 1;
+
+	for (int i = 0; i < PEERS; i++) {
+		peers[i] = RS_NODE();
+		rs_node_insert(peers[i], a);
+		rs_node_insert(a, peers[i]);
+		addresses[i] = a->peer;
+		join_the_crowd(a, peers[i]);
+	}
+	for (size_t round = 0; round < rs_test_scale(40, 400); round++) {
+		size_t size = (LONGEST_TRAIL / 8 << round % 6) - rs_random_below(&random, 4096);
+
+		for (int i = 0; i < PEERS; i++) {
+			targets[i] = rs_bytes_blank(size);
+			rs_receive(peers[i], targets[i], size, TAG);
+			a->peer = addresses[i];
+			rs_send(a, source + i, size, TAG, 0);
+		}
+		for (int i = PEERS; i--;) {
+			rs_expect_message(peers[i], targets[i], source + i, size);
+			rs_expect_done(a, source + i);
+		}
+	}
+	assert_int_equal(count_views_of_shelves(), PEERS);
 }
 
 RS_TEST_ON(RS_SHM, long_trail_is_gathered_and_truncated_like_any_payload)
@@ -151,11 +199,56 @@ RS_TEST_ON(RS_SHM, long_trail_is_gathered_and_truncated_like_any_payload)
 	rs_bytes_expect_blank(target + LONGEST_TRAIL - 1, 1);
 }
 
+/* A sender that has not polled since its offer asks for no pull. */
+static void offer_and_leave(struct rs_node *from, struct rs_node *to, void *bytes, size_t size)
+{
+	from->away = true;
+	rs_send(from, bytes, size, TAG, 0);
+	rs_expect_arrival(to, TAG);
+}
+
+RS_TEST_ON(RS_SHM, lone_offer_is_fetched_by_the_post_of_its_receive)
+{
+	RS_PAIR(a, b);
+	size_t size = 2 * LONGEST_TRAIL;
+
+	join_the_crowd(a, b);
+	for (size_t lack = 0; lack < 3; lack++) {
+		uint8_t *source = rs_bytes_random(size), *target = rs_bytes_blank(size);
+
+		offer_and_leave(a, b, source, size);
+		rs_receive(b, target, size - lack, TAG);
+		rs_bytes_expect(target, source, size - lack);
+		rs_bytes_expect_blank(target + size - lack, lack);
+		if (lack)
+			rs_expect_error(b, target, FI_RIPSTOP_CAUSE_TRUNCATED);
+		else
+			rs_expect_message(b, target, source, size);
+		a->away = false;
+		rs_expect_done(a, source);
+	}
+}
+
+RS_TEST_ON(RS_SHM, lone_offer_comes_whole_where_the_call_is_denied_late)
+{
+	RS_PAIR(a, b);
+	size_t size = 2 * LONGEST_TRAIL;
+	void *source = rs_bytes_random(size), *target = rs_bytes_blank(size);
+
+	join_the_crowd(a, b);
+	rs_exchange(a, b, size);
+	deny_direct_copies();
+	offer_and_leave(a, b, source, size);
+	rs_receive(b, target, size, TAG);
+	a->away = false;
+	rs_expect_message(b, target, source, size);
+	rs_expect_done(a, source);
+}
+
 /* Whether a message that comes while another is awaited is still unseen after one read. */
 static bool stays_in_its_ring(struct rs_node *from, struct rs_node *to, size_t size)
 {
 	void *bytes = rs_bytes_random(size), *target = rs_bytes_blank(size);
-	struct fi_cq_tagged_entry entry;
 	bool stayed;
 
 	rs_send(from, bytes, size, TAG, 0);
@@ -164,7 +257,7 @@ static bool stays_in_its_ring(struct rs_node *from, struct rs_node *to, size_t s
 	rs_receive(to, target, size, TAG);
 	/* One that was taken in is copied by the post. */
 	stayed = memcmp(target, bytes, size) != 0;
-	RS_RETURNS(1, RS_RETRY(fi_cq_read(to->cq, &entry, 1)));
+	RS_RETURNS(1, RS_RETRY(read_once(to)));
 	rs_bytes_expect(target, bytes, size);
 	return stayed;
 }

@@ -36,7 +36,7 @@ static bool has_both_calls(void)
 RS_TEST_ON(RS_SHM, reads_come_to_do_without_the_guard_page)
 {
 	if (!has_both_calls())
-		skip();
+		rs_test_skip("needs set_robust_list and process_vm_readv");
 	setenv("FI_RIPSTOP_SHM_COPY", "direct", 1);
 	RS_PAIR(a, b);
 

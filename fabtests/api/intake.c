@@ -28,8 +28,7 @@ static bool is_held(struct rs_node *node, uint64_t tag)
 	return !rs_completion_take(node, &context).entry.err;
 }
 
-/* Receives half of a burst one by one. Returns whether the message @lead after that was taken in.
- */
+/* Receives half a burst one by one. Returns whether the message @lead later was taken in. */
 static bool runs_ahead(struct rs_node *from, struct rs_node *to, uint64_t lead)
 {
 	uint64_t tag, word;
@@ -93,8 +92,7 @@ RS_TEST_ON(RS_SHM, entries_that_never_run_out_do_not_keep_a_message_waiting)
 		rs_receive(b, &target, 1, IDLE_TAG);
 		RS_POST(fi_tinject(a->ep, &byte, 1, a->peer, IDLE_TAG));
 		do {
-			/* A round comes after 8 reads, or 32 if other tests take turns on the core.
-			 */
+			/* A round comes after 8 reads, or 32 on a shared core. */
 			RS_REQUIRE(sends++ < 40);
 			rs_send(b, &byte, 1, 0, 0);
 		} while (read_entry(b).op_context != &target);

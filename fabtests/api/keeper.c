@@ -74,7 +74,7 @@ RS_TEST_ON(RS_SHM | RS_TCP, keeper_defers_unless_a_peer_waits_for_its_answers)
 	RS_PAIR(a, b, .caps = FI_RMA);
 
 	if (sched_getscheduler(0) != SCHED_OTHER)
-		skip();
+		rs_test_skip("needs the default scheduling policy");
 	region = rs_region_open_blank(b, 1);
 	b->away = true;
 	await_deferring(2, send_and_leave, a, b);

@@ -3,10 +3,28 @@
 #include "rig/rig.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/utsname.h>
 
 #define BURST 12
 #define EAGER (60 * RS_KIB)
 #define LENT (4 * RS_MIB + 5)
+
+static void skip_unless_the_kernel_borrows(void)
+{
+	struct utsname system;
+	char byte = 0;
+	int ends[2];
+
+	RS_OK(uname(&system));
+	RS_OK(pipe(ends));
+	if (strverscmp(system.release, "5.19") < 0 ||
+	    fcntl(ends[0], F_SETPIPE_SZ, 256 * RS_KIB) < 0 ||
+	    vmsplice(ends[1], &(struct iovec){ &byte, 1 }, 1, 0) != 1)
+		rs_test_skip("needs Linux 5.19, vmsplice and a pipe of 256 KiB");
+	close(ends[0]);
+	close(ends[1]);
+}
 
 /* A link that lends keeps the two ends of a pipe. */
 static size_t pipe_ends_after_large_messages(size_t count)
@@ -29,10 +47,11 @@ static size_t pipe_ends_after_large_messages(size_t count)
 
 RS_TEST_ON(RS_TCP, large_messages_are_lent)
 {
+	skip_unless_the_kernel_borrows();
 	assert_int_equal(pipe_ends_after_large_messages(4), 2);
 }
 
-RS_TEST_ON(RS_TCP, setting_has_them_copied)
+RS_TEST_ON(RS_TCP, large_messages_are_copied_where_lending_is_off)
 {
 	setenv("FI_RIPSTOP_TCP_LEND", "off", 1);
 	assert_int_equal(pipe_ends_after_large_messages(12), 0);
@@ -40,6 +59,7 @@ RS_TEST_ON(RS_TCP, setting_has_them_copied)
 
 RS_TEST_ON(RS_TCP, by_default_lending_is_tried_after_copying)
 {
+	skip_unless_the_kernel_borrows();
 	unsetenv("FI_RIPSTOP_TCP_LEND");
 	assert_int_equal(pipe_ends_after_large_messages(4), 0);
 	assert_int_equal(pipe_ends_after_large_messages(12), 2);
@@ -51,12 +71,12 @@ static void expect_copies_without(int call)
 	assert_int_equal(pipe_ends_after_large_messages(4), 0);
 }
 
-RS_TEST_ON(RS_TCP, they_are_copied_where_vmsplice_is_denied)
+RS_TEST_ON(RS_TCP, large_messages_are_copied_where_vmsplice_is_denied)
 {
 	expect_copies_without(SYS_vmsplice);
 }
 
-RS_TEST_ON(RS_TCP, they_are_copied_where_splice_is_denied)
+RS_TEST_ON(RS_TCP, large_messages_are_copied_where_splice_is_denied)
 {
 	expect_copies_without(SYS_splice);
 }
@@ -75,7 +95,7 @@ RS_TEST_ON(RS_TCP, lent_messages_arrive_across_resets_and_raise_no_signal)
 		rs_send(a, sent, LENT, 1, 0);
 		for (size_t i = 0; i < polls; i++)
 			rs_node_poll_all();
-		rs_process_reset_connections();
+		assert_true(rs_process_reset_connections() > 0);
 		rs_expect_message(b, received, sent, LENT);
 		rs_expect_done(a, sent);
 	}

@@ -163,6 +163,23 @@ RS_TEST(every_variant_works_to_oneself)
 		assert_int_equal(rs_exchange(node, node, size).source, node->peer);
 }
 
+RS_TEST(sends_to_oneself_work_by_two_addresses)
+{
+	struct rs_port port = rs_port_find();
+	struct rs_node *node = RS_NODE(.port = port.text);
+	fi_addr_t addresses[2];
+
+	addresses[0] = rs_node_insert(node, node);
+	rs_exchange(node, node, RS_SMALL);
+	addresses[1] = rs_node_insert_port(node, port.text);
+	assert_int_not_equal(addresses[0], addresses[1]);
+	for (size_t turn = 1; turn <= 4; turn++) {
+		node->peer = addresses[turn % 2];
+		RS_EACH_SIZE(size)
+			assert_int_equal(rs_exchange(node, node, size).source, node->peer);
+	}
+}
+
 RS_TEST(every_variant_works_on_a_connected_endpoint)
 {
 	RS_PAIR(a, b, .type = FI_EP_MSG);

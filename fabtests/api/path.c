@@ -1,5 +1,4 @@
-/* path.c: what a program can see and set of its paths: states, timeouts, deaths, traffic classes.
- */
+/* path.c: what a program can see and set of paths: states, timeouts, deaths, traffic classes. */
 #include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>

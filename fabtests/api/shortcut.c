@@ -195,7 +195,8 @@ RS_TEST(steady_partner_does_not_starve_another_peer)
 		RS_RETURNS(1, RS_RETRY(fi_cq_read(b->cq, &entry, 1)));
 		unread += entry.op_context == other;
 	}
-	RS_REQUIRE(!rs_test_is_on("shm") || turns < 20);
+	/* A round comes after 8 reads, or 32 if other tests take turns on the core. */
+	RS_REQUIRE(!rs_test_is_on("shm") || turns < 40);
 	while (unread--)
 		RS_RETURNS(1, RS_RETRY(fi_cq_read(b->cq, &entry, 1)));
 	rs_bytes_expect(other, source, 8);

@@ -10,7 +10,7 @@ all_parts=(mpi api sweep variants mpich threads overlap hpcc lammps imb)
 
 # The largest message of each of Ripstop's protocols: within a cache line, injected, always in one
 # record of shared memory, in one if there is room, eager over TCP, and pushed whole there.
-thresholds=(32 1024 8192 16384 65536 1048576)
+thresholds=(32 1024 8192 16384 65536 131072 1048576)
 
 mpi_columns="lat8=8 B, µs|lat4k=4 KiB, µs|lat64k=64 KiB, µs|lat4m=4 MiB, µs|rate8=8 B, M/s|\
 bw64k=64 KiB, GB/s|bw1m=1 MiB, GB/s|deep=deep, µs"

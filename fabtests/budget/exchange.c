@@ -8,7 +8,8 @@
 #include <string.h>
 
 #define WARM_UP 500
-#define BATCHES 40
+#define BATCHES 100
+#define SETTLING_MESSAGES 6
 
 struct end {
 	struct fid_domain *domain;
@@ -88,8 +89,12 @@ int main(int argc, char **argv)
 	for (int i = 0; i < 2; i++)
 		introduce(&ends[i], &ends[!i]);
 	there_and_back(WARM_UP);
-	for (int batch = 0; batch < BATCHES; batch++)
+	for (int batch = 0; batch < BATCHES; batch++) {
+		/* A profile takes so long to write that the next polls look at the timers. */
+		for (int i = 0; i < SETTLING_MESSAGES; i++)
+			pass(&ends[i % 2], &ends[!(i % 2)], i);
 		there_and_back(strtoul(argv[1], NULL, 10));
+	}
 	for (int i = 0; i < 2; i++)
 		REQUIRE(fi_close(&ends[i].ep->fid));
 	return 0;

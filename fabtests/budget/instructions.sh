@@ -33,11 +33,12 @@ small_message_keeps_to_its_budget() {
 	expect_equal "$(each sysCount) system calls, $(each Ge) locked" '0 system calls, 0 locked'
 }
 
-command -v valgrind >/dev/null || tap_skip_all 'needs valgrind'
+command -v valgrind >/dev/null || tap_missing_all small_message_keeps_to_its_budget valgrind
 [[ $(uname -m) == x86_64 && $(readelf --debug-dump=info "$FI_PROVIDER_PATH/libripstop-fi.so" |
 	grep -m 1 DW_AT_producer) == *'GNU C11 12.'*-O2* ]] ||
 	tap_skip_all 'the budgets are for GCC 12 with -g -O2 on x86-64'
 
+# A reader that is asked to own its lines takes 4 more. That choice is timed: leave room for both.
 tap_test small_message_keeps_to_its_budget shm 440
 tap_test small_message_keeps_to_its_budget tcp 1750
 tap_done

@@ -9,7 +9,7 @@ release=$work/release
 chmod a+rx "$TMPDIR" "$work"
 
 make_release() {
-	make -C "$RIPSTOP_BUILD" distdir distdir="$release"
+	make -C "$RIPSTOP_BUILD" distdir distdir="$release" may_dist=yes
 }
 
 # overlay FOLDER...: whatever this mount namespace writes there is thrown away with it.
@@ -21,11 +21,6 @@ overlay() {
 		mount -t overlay overlay "$folder" \
 			-o "lowerdir=$folder,upperdir=$layers/upper,workdir=$layers/work" || return
 	done
-}
-
-# Only the machine's own root can become another user, or write over the system's folders.
-is_real_root() {
-	[[ $(tr -s ' ' </proc/self/uid_map) == ' 0 0 4294967295' ]]
 }
 
 # as_plain_user COMMAND...: with no privilege outside the test's namespaces.

@@ -30,13 +30,24 @@ enter_scene() {
 	refusal=$(lab check 2>&1) || tap_skip_all "$refusal"
 }
 
+# is_wanted quick|long TEST...
+is_wanted() {
+	[[ ($1 == quick || ${RIPSTOP_TEST_LONG:-}$chosen) && ${*:2} == "$chosen"* ]]
+}
+
 quick() {
-	[[ $* == "$chosen"* ]] || return 0
+	is_wanted quick "$@" || return 0
 	tap_check "$*" lab run "${lab_shape[@]}" "$script" "$@"
 }
 
 long() {
-	if [[ ${RIPSTOP_TEST_LONG:-}$chosen ]]; then quick "$@"; fi
+	if is_wanted long "$@"; then quick "$@"; fi
+}
+
+# with_stack STACK quick|long TEST...: a test that needs that MPI.
+with_stack() {
+	is_wanted "${@:2}" || return 0
+	if stack_select "$1"; then "${@:2}"; else tap_missing "${*:3}" "$stack_lack"; fi
 }
 
 # eventually COMMAND...

@@ -57,6 +57,8 @@ static const char usage[] =
 struct rs_traffic rs_traffic = { .ranks = 2, .one_sided = true };
 
 static unsigned char outgoing[OPERATIONS][LARGEST], incoming[OPERATIONS][LARGEST];
+/* How much of each incoming buffer has been blank since its last operation completed. */
+static size_t blanked[OPERATIONS];
 static struct slot *slots;
 static uint64_t checked_bytes;
 static double longest_stall;
@@ -118,10 +120,23 @@ static void check(unsigned char *bytes, struct flow flow, int operation)
 	checked_bytes += size;
 }
 
-static void check_blank(const unsigned char *bytes, struct flow flow, int operation)
+static void check_blank(const unsigned char *bytes, size_t size, struct flow flow, int operation)
 {
-	require(bytes[0] == BLANK && !memcmp(bytes, bytes + 1, size_of(flow, operation) - 1), flow,
-		operation, "bytes landed after the operation had completed");
+	require(!size || (bytes[0] == BLANK && !memcmp(bytes, bytes + 1, size - 1)), flow,
+		operation, "bytes landed after an earlier operation had completed");
+}
+
+static void check_incoming(struct flow flow, int operation)
+{
+	check(incoming[operation], flow, operation);
+	blanked[operation] = size_of(flow, operation);
+}
+
+static unsigned char *reuse_incoming(struct flow flow, int operation)
+{
+	check_blank(incoming[operation], blanked[operation], flow, operation);
+	blanked[operation] = 0;
+	return incoming[operation];
 }
 
 /* Where the rank @flow.to keeps what @flow.from does to it. */
@@ -148,7 +163,7 @@ static void start_one_sided(struct flow out, uint64_t *fetched)
 	fill(outgoing[WRITE], out, WRITE);
 	rs_carrier_write(out.to, slot + offsetof(struct slot, written), outgoing[WRITE],
 			 size_of(out, WRITE));
-	rs_carrier_read(out.to, slot + offsetof(struct slot, shown), incoming[READ],
+	rs_carrier_read(out.to, slot + offsetof(struct slot, shown), reuse_incoming(out, READ),
 			size_of(out, READ));
 	for (int i = 0; i < INCREMENTS; i++)
 		rs_carrier_increment(out.to, slot + offsetof(struct slot, count), &fetched[i]);
@@ -160,10 +175,13 @@ static void check_one_sided(struct flow out, struct flow in, const uint64_t *fet
 	uint64_t before = in.round / SLOTS * INCREMENTS;
 	unsigned int seen = 0;
 
-	check(incoming[READ], out, READ);
+	check_incoming(out, READ);
 	check(slot->written, in, WRITE);
-	if (in.round >= 2)
-		check_blank(slots[slot_number(shifted(in, -2))].written, shifted(in, -2), WRITE);
+	if (in.round >= 2) {
+		struct flow old = shifted(in, -2);
+
+		check_blank(slots[slot_number(old)].written, size_of(old, WRITE), in, WRITE);
+	}
 	for (int i = 0; i < INCREMENTS; i++)
 		seen |= fetched[i] - before < INCREMENTS ? 1U << (fetched[i] - before) : 0;
 	require(seen == (1U << INCREMENTS) - 1, out, OPERATIONS, "atomics fetched wrong values");
@@ -172,12 +190,13 @@ static void check_one_sided(struct flow out, struct flow in, const uint64_t *fet
 }
 
 /* Every other round posts its receives late, so that messages also arrive unexpected. */
-static void start_messages(struct flow out, size_t *sizes)
+static void start_messages(struct flow out, struct flow in, size_t *sizes)
 {
 	for (unsigned int step = 0; step < 2; step++) {
 		for (int i = 0; i < MESSAGES; i++) {
 			if (step == out.round % 2) {
-				rs_carrier_receive(out.to, i % 2, incoming[i], LARGEST, &sizes[i]);
+				rs_carrier_receive(out.to, i % 2, reuse_incoming(in, i), LARGEST,
+						   &sizes[i]);
 				continue;
 			}
 			fill(outgoing[i], out, i);
@@ -195,7 +214,7 @@ static const char *run_round(int peer, uint64_t round, bool *last)
 	uint64_t fetched[INCREMENTS];
 	const char *error;
 
-	start_messages(out, sizes);
+	start_messages(out, in, sizes);
 	rs_carrier_receive(peer, true, &theirs, sizeof(theirs), &size);
 	if (rs_traffic.one_sided) {
 		show(shifted(in, 1));
@@ -210,7 +229,7 @@ static const char *run_round(int peer, uint64_t round, bool *last)
 	/* A message that is lost, repeated or overtaken puts another in this one's receive. */
 	for (int i = 0; i < MESSAGES; i++) {
 		require(sizes[i] == size_of(in, i), in, i, "the length differs");
-		check(incoming[i], in, i);
+		check_incoming(in, i);
 	}
 	require(size == sizeof(theirs) && theirs.round == round, in, OPERATIONS,
 		"the round ended with another message");

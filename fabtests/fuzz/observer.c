@@ -175,7 +175,9 @@ void observer_act(void)
 		return;
 	if (choice < 5) {
 		path->ops->send(path, counting, fuzz_number() % (path->ops->eager_size + 1),
-				choice % 2 ? RS_SEND_NOW : RS_SEND_SOON);
+				choice % 2   ? RS_SEND_NOW
+				: choice % 4 ? RS_SEND_LATER
+					     : RS_SEND_SOON);
 	} else if (choice < 7) {
 		path->ops->release(path, &buffer, false);
 		take_sink_back();

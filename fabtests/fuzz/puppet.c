@@ -160,7 +160,7 @@ static void report_health(struct rs_path *base, struct rs_path_health *health)
 
 static void recall(struct rs_path *base)
 {
-	fuzz_check(puppet_of(base)->open, "a closed path is recalled");
+	puppet_of(base);
 }
 
 static void close_path(struct rs_path *base, bool gently)

@@ -1,5 +1,4 @@
-/* ring.c: a target: two endpoints at work over the shm link, while all they share is scribbled on.
- */
+/* ring.c: a target: two endpoints at work over shm, while all they share is scribbled on. */
 #include <errno.h>
 #include <unistd.h>
 
@@ -128,7 +127,7 @@ static void scribble(size_t side)
 		change_word(pair->in->jobs, sizeof(pair->in->jobs), offset);
 	else if (where == 6)
 		change_word(pair->in, sizeof(*pair->in),
-			    offset / 4 * RS_SHM_APART / 8 + offset % 4);
+			    offset / 8 * RS_SHM_APART / 8 + offset % 8);
 	else
 		change_word(links[side]->bell, sizeof(*links[side]->bell),
 			    offset * RS_SHM_APART / 8);

@@ -8,12 +8,18 @@
 #include "observer.h"
 
 const char fuzz_name[] = "shm";
-const char *const fuzz_goals[] = { "a frame arrives whole",    "a piece arrives whole",
-				   "bad bytes break the path", "a bad setup is turned away",
-				   "the ring wraps",	       NULL };
+const char *const fuzz_goals[] = { "a frame arrives whole",
+				   "a piece arrives whole",
+				   "bad bytes break the path",
+				   "a bad setup is turned away",
+				   "the ring wraps",
+				   "a piece comes by the shelf",
+				   NULL };
 
 static struct rs_shm_segment *segment;
 static uint64_t head;
+static char *shelf;
+static struct rs_share_mark shelf_mark;
 
 /* The peer is in no call, since it is this thread. */
 bool __wrap_rs_lifeline_wait(struct rs_shm_pair *pair)
@@ -81,6 +87,22 @@ static void publish(uint64_t kind, uint64_t length, uint64_t footprint)
 		rs_ring_lap(at) << RS_RING_LAP_SHIFT ^ kind << RS_RING_KIND_SHIFT ^ length;
 }
 
+/* It is read at once, since the next may take its place. */
+static void shelve(struct rs_link *link, const struct observer_item *item, const uint8_t *bytes)
+{
+	struct rs_shm_shelved shelved = { item->piece.sink, item->piece.offset, item->piece.length,
+					  RS_SHELF_SIZE - item->piece.length - item->first / 2 };
+
+	segment->ways[0].shelf = shelf_mark;
+	segment->ways[0].has_shelf = 1;
+	memcpy(shelf + shelved.place, bytes, shelved.length);
+	memcpy((char *)rs_ring_word(segment->rings[0], head) + sizeof(uint64_t), &shelved,
+	       sizeof(shelved));
+	publish(RS_RING_SHELVED, sizeof(shelved), RS_CACHE_LINE);
+	ring_and_poll(link);
+	fuzz_reach(observer.path, "a piece comes by the shelf");
+}
+
 static void send_item(struct rs_link *link)
 {
 	struct observer_item item;
@@ -95,6 +117,10 @@ static void send_item(struct rs_link *link)
 		publish(RS_RING_WRAP, 0, rest);
 		ring_and_poll(link);
 		fuzz_reach(observer.path, "the ring wraps");
+	}
+	if (piece.sink && item.first % 2) {
+		shelve(link, &item, bytes);
+		return;
 	}
 	record = (char *)(rs_ring_word(segment->rings[0], head) + 1);
 	memcpy(record, &piece, before);
@@ -111,6 +137,10 @@ static void send_junk(struct rs_link *link)
 	ring_and_poll(link);
 	observer_expect_anything();
 	segment->ways[0].own_limit = UINT32_MAX;
+	if (kind == RS_RING_SHELVED) {
+		for (int word = 1; word <= 3; word++)
+			rs_ring_word(segment->rings[0], head)[word] = fuzz_number();
+	}
 	publish(kind, length, rs_ring_footprint(length));
 }
 
@@ -123,6 +153,15 @@ static void hang_up(struct rs_link *link, int socket)
 	shutdown(socket, SHUT_RDWR);
 	observer_poll();
 	rs_agenda_advance(&observer.agenda, observer.agenda.now + fuzz_byte() * RS_SECOND / 16);
+}
+
+/* One serves every run. */
+static void make_shelf(void)
+{
+	int fd = rs_share_make("fuzz", RS_SHELF_SIZE);
+
+	shelf = rs_share_map(fd, RS_SHELF_SIZE);
+	fuzz_check(shelf && rs_share_mark(fd, &shelf_mark), "there is no shelf");
 }
 
 void fuzz_run(void)
@@ -138,6 +177,8 @@ void fuzz_run(void)
 	int socket;
 
 	memcpy(identity.bytes + sizeof(identity) - sizeof(process), &process, sizeof(process));
+	if (!shelf)
+		make_shelf();
 	observer_open();
 	fuzz_check(!rs_shm_open(&attr, &link), "the link cannot be opened");
 	link->called = observer_adopt;

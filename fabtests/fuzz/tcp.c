@@ -1,5 +1,4 @@
-/* tcp.c: a target: the tcp link's stream, cut at any byte, with junk among its frames and pieces.
- */
+/* tcp.c: a target: the tcp link's stream, cut at any byte, with junk among frames and pieces. */
 #include <unistd.h>
 
 #include "base/socket.h"

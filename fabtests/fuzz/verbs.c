@@ -1,9 +1,7 @@
 /* verbs.c: a target: two endpoints at work over the verbs link, on mock devices that tell lies. */
-#include <sched.h>
-
+#include "link/verbs/verbs.h"
 #include "../mock/mock.h"
 #include "link/verbs/format.h"
-#include "link/verbs/verbs.h"
 #include "node.h"
 
 const char fuzz_name[] = "verbs";
@@ -141,10 +139,7 @@ static void make_interfaces(void)
 {
 	static bool made;
 
-	fuzz_check(made || (!unshare(CLONE_NEWNET) &&
-			    !system("ip link add a0 type veth peer name a1 && ip link set a0 up && "
-				    "ip link set a1 up && ip address add 10.0.0.1/24 dev a0 && "
-				    "ip address add 10.0.0.2/24 dev a1")),
+	fuzz_check(made || mock_make_interfaces("10.0.0.1", "10.0.0.2"),
 		   "there is no network namespace: run this under fabtests/isolate");
 	made = true;
 }

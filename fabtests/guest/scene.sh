@@ -13,11 +13,8 @@ far_link='verbs(,tcp)?'
 # require_guests: ends the script, with the reason, if they cannot run here.
 require_guests() {
 	local refusal
-	[[ ${RIPSTOP_LAB:-} ]] || refusal=$(lab check --rdma 2>&1) || {
-		tap_missing "tests on Soft-RoCE" "guests: $refusal"
-		tap_done
-		exit
-	}
+	[[ ${RIPSTOP_LAB:-} ]] || refusal=$(lab check --rdma 2>&1) ||
+		tap_missing_all "tests on Soft-RoCE" "guests: $refusal"
 }
 
 # A new process is dear in a guest, and takes its core from the job, so waits start none.
@@ -46,6 +43,7 @@ show_job() {
 	(($?)) || return 0
 	grep -Ehv '^stall |: a path failed|: paths work again' job.out job.err | tail -n 20 || true
 	grep -h ': a path failed' job.err | tail -n 12 || true
+	{ dmesg && lab on host2 dmesg; } | grep -E 'traps:|segfault|WATCHDOG' | tail -n 4 || true
 	timeout 20 "$RIPSTOP_BUILD/util/ripstop" status || true
 	[[ ! -e progress ]] || echo "$(rounds) rounds and $(counted sent_pkts) packets in $SECONDS s"
 } 2>/dev/null

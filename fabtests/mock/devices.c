@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sched.h>
 
 #include "device/rdma.h"
 #include "device/registry.h"
@@ -78,10 +77,7 @@ static void assert_reason(const char *expected)
 
 static int make_interfaces(void **state)
 {
-	return unshare(CLONE_NEWNET) ||
-	       system("ip link add a0 type veth peer name a1 && ip link set a0 up && "
-		      "ip link set a1 up && ip address add 10.1.0.1/24 dev a0 && "
-		      "ip address add 10.2.0.1/24 dev a1");
+	return !mock_make_interfaces("10.1.0.1", "10.2.0.1");
 }
 
 static int set_up(void **state)

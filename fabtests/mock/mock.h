@@ -16,9 +16,8 @@ struct mock_traits {
 	const char *name, *interface, *address; /* they must last */
 	uint64_t guid;
 	bool infiniband, iwarp, only_roce_v1;
-	bool no_rc, no_srq, no_windows;
-	/* As Soft-RoCE, it hears no call once it has sent a word through an interface that is down.
-	 */
+	bool no_rc, no_srq, no_windows, binds_fail;
+	/* As Soft-RoCE, it hears no call once it has sent through an interface that is down. */
 	bool software;
 	bool unannounced; /* no uevent tells of it, as in a container */
 	int max_wr, max_cqe, max_sge, max_inline, max_reads;
@@ -34,6 +33,9 @@ struct mock_counts {
 };
 
 struct mock_device;
+
+/* Moves to a new network namespace, with a cable between the interfaces a0 and a1 (each a /24). */
+bool mock_make_interfaces(const char *first_address, const char *second_address);
 
 /* Forgets every device and knob. Nothing may be live. */
 void mock_reset(void);

@@ -140,7 +140,8 @@ static int bind_window(struct mock_qp *qp, const struct ibv_send_wr *wr)
 
 	if (info->mw_access_flags & IBV_ACCESS_REMOTE_WRITE)
 		access |= IBV_ACCESS_LOCAL_WRITE;
-	if (window->region || window->mr.pd != qp->ibv.pd || region->mr.pd != qp->ibv.pd ||
+	if (mock_device_of(qp->ibv.context)->traits.binds_fail || window->region ||
+	    window->mr.pd != qp->ibv.pd || region->mr.pd != qp->ibv.pd ||
 	    (wr->bind_mw.rkey ^ window->mr.rkey) >> 8 || !info->length ||
 	    !covers(region, info->addr, info->length, access))
 		return IBV_WC_MW_BIND_ERR;

@@ -1,6 +1,7 @@
 /* world.c: the mock's lock, its count of objects, its failures and its queues of events. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -34,6 +35,17 @@ void mock_require(bool condition, const char *otherwise)
 		return;
 	fprintf(stderr, "mock: %s\n", otherwise);
 	abort();
+}
+
+bool mock_make_interfaces(const char *first_address, const char *second_address)
+{
+	char command[256];
+
+	snprintf(command, sizeof(command),
+		 "ip link add a0 type veth peer name a1 && ip link set a0 up && "
+		 "ip link set a1 up && ip address add %s/24 dev a0 && ip address add %s/24 dev a1",
+		 first_address, second_address);
+	return !unshare(CLONE_NEWNET) && !system(command);
 }
 
 void mock_fail_after(unsigned int successes)

@@ -40,36 +40,20 @@ atomic_operations_go_through_ripstop_on_hosts() {
 	expect_counted_on_hosts atomics "$1"
 }
 
-# expect_passed_as_is HOSTS: `ripstop run` as it is need not carry local traffic.
-expect_passed_as_is() {
-	expect_match "$(<job.out)" '^all passed'
-	(($1 == 1)) || expect_counted messages "$far_link"
-}
-
-# run_as_is HOSTS CASE...
+# run_as_is HOSTS CASE...: `ripstop run` as it is leaves local traffic to MPICH and Intel MPI.
 run_as_is() {
 	run_job --as-is "$stack" "$1" 4 suite "${@:2}"
-	expect_passed_as_is "$1"
+	expect_match "$(<job.out)" '^all passed'
+	[[ $stack == mpich || $stack == impi ]] || expect_counted messages "$near_link"
+	(($1 == 1)) || expect_counted messages "$far_link"
 }
 
 split_type_shared_windows_and_files_work_on_hosts() {
 	run_as_is "$1" service ^spawned_process_talks_with_every_rank
 }
 
-# In a spawn across hosts, Open MPI 5.0's launcher overruns an array (connect_release() in its
-# pmix_server_dyn.c), over any transport. What it says then, and when it dies, depends on its heap.
-launcher_crashed() {
-	(($1 > 128)) && grep -q 'PMIX ERROR' job.err && ! grep -q 'noticed that process' job.out job.err
-}
-
 spawn_works_on_hosts() {
-	local status=0
-	run_job --as-is "$stack" "$1" 4 suite spawned_process_talks_with_every_rank || status=$?
-	((status == 0)) || [[ $stack == ompi5 ]]
-	if launcher_crashed "$status" && ! grep -q '^all passed' job.out; then
-		give_up "Open MPI's launcher crashed before the ranks had finished"
-	fi
-	expect_passed_as_is "$1"
+	run_as_is "$1" spawned_process_talks_with_every_rank
 }
 
 ripstop_works_beside_the_mpis_own_shared_memory() {
@@ -81,16 +65,24 @@ ripstop_works_beside_the_mpis_own_shared_memory() {
 	expect_counted rma tcp
 }
 
-# known_fault TEST HOSTS: prints why this MPI cannot pass it over any transport, if that is so.
-# Choosing osc/pt2pt is no way round these: it hangs in MPI_Win_unlock, without Ripstop too.
+# known_fault TEST HOSTS: prints why this MPI fails it over any transport, if that is so.
+# Choosing osc/pt2pt is no way round the first two: it hangs in MPI_Win_unlock, without Ripstop too.
 known_fault() {
-	[[ $stack == system ]] && ! pkg-config --atleast-version=4.1.5 ompi-c || return 0
-	case $1:$2 in
+	local mpi=$stack
+	[[ $mpi != system ]] || pkg-config --atleast-version=4.1.5 ompi-c || mpi=early
+	case $mpi:$1:$2 in
 	# ompi_osc_rdma_find_dynamic_region() takes a remote peer's regions_lock, and then calls
 	# ompi_osc_rdma_refresh_dynamic_region(), which waits for the same lock.
-	dynamic_window_*:2) echo "Open MPI before 4.1.5 deadlocks on a dynamic window across hosts" ;;
+	early:dynamic_window_*:2)
+		echo "Open MPI before 4.1.5 deadlocks on a dynamic window across hosts"
+		;;
 	# ompi_osc_rdma_compare_and_swap() crashes in btl/vader too: see `job --over native system 1 4`.
-	atomic_operations_*:1) echo "Open MPI before 4.1.5 crashes when a rank swaps with itself" ;;
+	early:atomic_operations_*:1)
+		echo "Open MPI before 4.1.5 crashes when a rank swaps with itself"
+		;;
+	# PRRTE 3.0's connect_release() misreads what it is sent, and frees beyond an array. About one
+	# run in twenty ends by that: see `job --over native ompi5 2 4`.
+	ompi5:spawn_*:2) echo "Open MPI 5.0's launcher may crash in a spawn across hosts" ;;
 	esac
 }
 
@@ -111,6 +103,6 @@ test_all_cases() {
 		test_unless_faulty dynamic_window_goes_through_ripstop_on_hosts "$hosts"
 		test_unless_faulty atomic_operations_go_through_ripstop_on_hosts "$hosts"
 		tap_test split_type_shared_windows_and_files_work_on_hosts "$hosts"
-		tap_test spawn_works_on_hosts "$hosts"
+		test_unless_faulty spawn_works_on_hosts "$hosts"
 	done
 }

@@ -17,9 +17,7 @@ require_stack() {
 	stack=$1
 	stack_select "$stack" && return
 	[[ $stack == system ]] || tap_skip_all "needs $stack_lack"
-	tap_missing "MPI jobs" "$stack_lack"
-	tap_done
-	exit
+	tap_missing_all "MPI jobs" "$stack_lack"
 }
 
 # test_with TOOL FUNCTION ARGUMENT...: a test that needs a program.
@@ -37,7 +35,7 @@ run_job() {
 
 # report_lines: one for each peer of each endpoint, even if a launcher ran two of them together.
 report_lines() {
-	grep -Eo 'ripstop: [^ ]+ peer [0-9a-f]+: links=[a-z,]*( [a-z_]+=[0-9]+)+' job.err || true
+	grep -aEo 'ripstop: [^ ]+ peer [0-9a-f]+: links=[a-z,]*( [a-z_]+=[0-9]+)+' job.err || true
 }
 
 # program_output: all that the job printed but Ripstop's lines, one of which may have landed in the

@@ -1,6 +1,5 @@
 /* depth.c: measures one endpoint that holds very many addresses, receives, messages or regions. */
 #include <rdma/fi_rma.h>
-#include <stdio.h>
 
 #include "gauge.h"
 #include "party.h"

@@ -57,7 +57,8 @@ static int64_t bytes_present(const char *range)
 	return bytes;
 }
 
-int64_t rs_gauge_rings(void)
+/* Of the mappings that may be written, and whose file has that @name. */
+static int64_t bytes_present_in(const char *name)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");
 	int64_t bytes = 0;
@@ -65,9 +66,19 @@ int64_t rs_gauge_rings(void)
 
 	RS_REQUIRE(maps);
 	while (fgets(line, sizeof(line), maps))
-		bytes += strstr(line, "/memfd:ripstop-rings") ? bytes_present(line) : 0;
+		bytes += strstr(line, " rw") && strstr(line, name) ? bytes_present(line) : 0;
 	fclose(maps);
 	return bytes;
+}
+
+int64_t rs_gauge_rings(void)
+{
+	return bytes_present_in("/memfd:ripstop-rings");
+}
+
+int64_t rs_gauge_shelves(void)
+{
+	return bytes_present_in("/memfd:ripstop-shelf");
 }
 
 /* The number after @skipped others on the last line of @path that starts with @label. */

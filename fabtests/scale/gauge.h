@@ -12,6 +12,8 @@ int64_t rs_gauge_heap(void);
 
 /* Bytes of the shm link's rings and their headers that are in memory, whoever touched them. */
 int64_t rs_gauge_rings(void);
+/* The same for the shelves that this process writes. */
+int64_t rs_gauge_shelves(void);
 
 int64_t rs_gauge_page_tables(void);
 int64_t rs_gauge_descriptors(void);

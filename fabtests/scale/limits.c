@@ -1,5 +1,5 @@
-/* limits.c: each limit in ripstop-scale(7) can be reached, and is refused by the call that passes
- * it. */
+/* limits.c: the limits of calls in ripstop-scale(7) can be reached, and a call beyond is refused.
+ */
 #include <malloc.h>
 #include <sys/mman.h>
 
@@ -150,6 +150,15 @@ RS_TEST_ONCE(hints_may_ask_for_256_contexts_and_8_bytes_of_cq_data)
 	RS_OK(ask_for(256, 8));
 	RS_RETURNS(-FI_ENODATA, ask_for(257, 8));
 	RS_RETURNS(-FI_ENODATA, ask_for(256, 9));
+}
+
+RS_TEST_ONCE(address_may_have_32_bits_for_a_context)
+{
+	struct rs_node *node = rs_node_open_domain(RS_OPTIONS(.av.rx_ctx_bits = 32));
+	struct fi_av_attr attr = { .rx_ctx_bits = 33 };
+	struct fid_av *av;
+
+	RS_RETURNS(-FI_EINVAL, fi_av_open(node->domain, &attr, &av, NULL));
 }
 
 static void wait_to_be_stopped(struct rs_child *parent)

@@ -4,17 +4,24 @@
 
 #include "scene.h"
 
-static int64_t most_rings;
+static int64_t most_shared;
+
+/* Both ends of a pair count its rings, so half of those are this process's. */
+static void note_shared(void)
+{
+	most_shared = (int64_t)rs_max((uint64_t)most_shared,
+				      (uint64_t)(rs_gauge_rings() / 2 + rs_gauge_shelves()));
+}
 
 /* It takes a tenth of the time at most. */
-static void watch_rings(void)
+static void watch_shared(void)
 {
 	static double next;
 	double began = rs_gauge_now();
 
 	if (began < next)
 		return;
-	most_rings = (int64_t)rs_max((uint64_t)most_rings, (uint64_t)rs_gauge_rings());
+	note_shared();
 	next = began + 10 * (rs_gauge_now() - began);
 }
 
@@ -39,13 +46,13 @@ void rs_scene_all(const struct rs_plan *plan)
 	struct rs_traffic traffic = enter(&party, plan);
 	double began = rs_gauge_now();
 
-	traffic.meanwhile = watch_rings;
+	traffic.meanwhile = watch_shared;
 	rs_scene_print("received", (double)rs_team_sum((int64_t)rs_traffic_run(&party, &traffic)));
 	rs_scene_print("seconds", rs_gauge_now() - began);
-	most_rings = (int64_t)rs_max((uint64_t)most_rings, (uint64_t)rs_gauge_rings());
-	/* Both ends of a pair have counted its rings. Each rank has a page for its bell too. */
+	note_shared();
+	/* Each rank has a page for its bell too. */
 	rs_scene_print("shared_a_rank",
-		       (double)rs_team_sum(most_rings) / 2 / (double)plan->ranks + getpagesize());
+		       (double)rs_team_sum(most_shared) / (double)plan->ranks + getpagesize());
 	rs_scene_leave(&party);
 }
 

@@ -100,7 +100,8 @@ void rs_scene_idle(const struct rs_plan *plan)
 		rs_gauge_print("heap_a_peer", usual);
 		rs_gauge_print("heap_a_peer_with_pools", later_heap / later_peers);
 		rs_gauge_print("rings_a_peer", rings);
-		rs_gauge_print("memory_a_peer", rings + usual + (double)tables / all);
+		rs_gauge_print("touched_a_peer", rings + usual);
+		rs_gauge_print("page_tables_a_peer", (double)tables / all);
 		rs_gauge_print("descriptors", (double)(rs_gauge_descriptors() - descriptors));
 		watch_idling(plan);
 	}

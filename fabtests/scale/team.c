@@ -67,7 +67,7 @@ void rs_team_start(size_t workers, size_t hosts, char **arguments)
 
 	if (number) {
 		map_board();
-		rs_team = (struct rs_team){ rs_require_number(number), workers, board->names };
+		rs_team = (struct rs_team){ rs_require_number(number), board->names };
 		return;
 	}
 	make_board(workers);

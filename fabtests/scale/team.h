@@ -7,7 +7,7 @@
 #define RS_TEAM_RANK_LIMIT 16384
 
 struct rs_team {
-	size_t worker, workers;
+	size_t worker;
 	struct rs_name *names; /* shared, by rank */
 };
 

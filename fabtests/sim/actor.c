@@ -56,14 +56,18 @@ static bool post_the_short_way(struct rs_receiver *receiver,
 			       const struct rs_receive_request *request,
 			       struct sim_receive *receive, uint64_t flags)
 {
-	void *buffer = request->buffer.iov[0].iov_base;
-	bool tagged = flags & FI_TAGGED;
+	const struct rs_plain_receive plain = {
+		.tagged = flags & FI_TAGGED,
+		.buffer = request->buffer.iov[0].iov_base,
+		.length = receive->size,
+		.address = request->address,
+		.tag = request->tag,
+		.ignore = request->ignore,
+		.context = receive,
+		.flags = flags | (flags & FI_TAGGED ? 0 : FI_MSG),
+	};
 
-	flags |= tagged ? 0 : FI_MSG;
-	return rs_receiver_try_take(receiver, tagged, buffer, receive->size, request->address,
-				    request->tag, request->ignore, receive, flags) ||
-	       rs_receiver_try_post(receiver, tagged, buffer, receive->size, request->address,
-				    request->tag, request->ignore, receive, flags);
+	return rs_receiver_try_post(receiver, &plain) || rs_receiver_try_match(receiver, &plain);
 }
 
 /* Returns false if it is to be tried again. */

@@ -213,9 +213,9 @@ void sim_weather_plan(uint64_t span, uint64_t longest_stop)
 	if (sim_chance(6))
 		set_off(add(SIM_FAULT_KILL, RS_NEVER), span);
 	if (sim_chance(3)) {
+		uint64_t duration = sim_between(timeout / 2, 2 * timeout);
 		struct planned *partition =
-			add(sim_chance(50) ? SIM_FAULT_DROP_ALL : SIM_FAULT_NO_CARRIER,
-			    sim_between(timeout / 2, 2 * timeout));
+			add(sim_chance(50) ? SIM_FAULT_DROP_ALL : SIM_FAULT_NO_CARRIER, duration);
 
 		partition->fault.cables = SIM_ALL_CABLES;
 		partition->cuts_off = true;
@@ -231,6 +231,9 @@ void sim_weather_calm(void)
 
 void sim_weather_gust(void)
 {
-	if (plan.count < FAULT_LIMIT && sim_chance(50))
-		add_passing()->packet = plan.packets + sim_scaled(1, 12);
+	if (plan.count < FAULT_LIMIT && sim_chance(50)) {
+		uint64_t packet = plan.packets + sim_scaled(1, 12);
+
+		add_passing()->packet = packet;
+	}
 }

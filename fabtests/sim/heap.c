@@ -35,12 +35,9 @@ void sim_account_clear(struct sim_account *account)
 		__wrap_free(block + 1);
 }
 
-struct sim_account *sim_account_switch(struct sim_account *account)
+void sim_account_switch(struct sim_account *account)
 {
-	struct sim_account *previous = current;
-
 	current = account;
-	return previous;
 }
 
 void *sim_account_allocate(struct sim_account *account, size_t size)

@@ -20,8 +20,8 @@ void sim_account_init(struct sim_account *account);
 /* Frees all its blocks. */
 void sim_account_clear(struct sim_account *account);
 
-/* Makes @account the owner of what malloc() returns from now on, and returns the one that was. */
-struct sim_account *sim_account_switch(struct sim_account *account);
+/* Makes @account the owner of what malloc() returns from now on. */
+void sim_account_switch(struct sim_account *account);
 
 /* Returns a block that is not cleared, and that free() takes. */
 void *sim_account_allocate(struct sim_account *account, size_t size);

@@ -40,9 +40,10 @@ struct sim_setup {
 	size_t segment_size;  /* of TCP */
 	size_t socket_buffer; /* each way, in each kernel */
 	uint32_t eager_size, piece_size, push_size, loan_size;
-	bool lends_first;	/* few seeds send enough to get beyond the first trial */
-	bool strange_versions;	/* each end hears the other offer only a later wire version */
-	uint64_t reaction_time; /* the longest that a process takes to notice something */
+	bool lends_first;	  /* few seeds send enough to get beyond the first trial */
+	bool strange_versions;	  /* each end hears the other offer only a later wire version */
+	uint64_t reaction_time;	  /* the longest that a process takes to notice something */
+	size_t further_receivers; /* of each endpoint; they start with no queue */
 	struct rs_settings settings;
 };
 

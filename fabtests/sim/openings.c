@@ -79,10 +79,11 @@ static void strike(const struct sim_event *event)
 	uint64_t duration = sim_scaled(20, 300000) * RS_MICROSECOND;
 
 	struck = true;
-	sim_strike(opening->fault, sim_below(2), SIM_ALL_CABLES, duration);
-	if (sim_chance(50))
-		sim_strike(SIM_FAULT_DROP_ALL, sim_below(2), SIM_ALL_CABLES,
-			   sim_scaled(20, 300000) * RS_MICROSECOND);
+	sim_strike_either_host(opening->fault, SIM_ALL_CABLES, duration);
+	if (sim_chance(50)) {
+		duration = sim_scaled(20, 300000) * RS_MICROSECOND;
+		sim_strike_either_host(SIM_FAULT_DROP_ALL, SIM_ALL_CABLES, duration);
+	}
 }
 
 static void on_packet(uint64_t count)
@@ -143,7 +144,7 @@ static void tell_story(void *context)
 static void sweep(enum rs_hub_kind first, enum rs_hub_kind second)
 {
 	static const enum sim_fault_kind faults[] = { SIM_FAULT_NO_MEMORY, SIM_FAULT_RESET };
-	uint64_t rounds = sim_setting("RIPSTOP_TEST_LONG", 0) ? LONG_ROUNDS : QUICK_ROUNDS;
+	uint64_t rounds = sim_is_long() ? LONG_ROUNDS : QUICK_ROUNDS;
 	uint64_t only = sim_setting("RIPSTOP_SIM_SEED", 0);
 	uint64_t last = only ?: rounds * LAST_PACKET * rs_count_of(faults);
 

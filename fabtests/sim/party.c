@@ -192,7 +192,7 @@ static void make_endpoint(struct sim_party *party, enum rs_hub_kind kind)
 	struct rs_endpoint_attr attr = {
 		.memory = &host->memory,
 		.events = &events,
-		.receiver_count = 1,
+		.receiver_count = 1 + sim_setup.further_receivers,
 		.caps = FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE,
 	};
 

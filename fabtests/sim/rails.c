@@ -77,7 +77,7 @@ static void check_pairing(const char *rails)
 	check_rails(rails);
 	check_carriers(BOTH_CABLES);
 	sim_traffic_stall();
-	sim_strike(SIM_FAULT_SET_DOWN, sim_below(2), sim_between(1, 2), RS_NEVER);
+	sim_strike_either_host(SIM_FAULT_SET_DOWN, sim_between(1, 2), RS_NEVER);
 	sim_pass(600 * MS);
 	sim_check_stall(250 * MS);
 	sim_traffic_drain();
@@ -127,7 +127,7 @@ static void pinned_subnet_is_the_only_rail(void)
 	start_bulk();
 	check_rails("eth1>10.1.0.6 active");
 	check_carriers(2);
-	sim_strike(SIM_FAULT_RESET, sim_below(2), BOTH_CABLES, 0);
+	sim_strike_either_host(SIM_FAULT_RESET, BOTH_CABLES, 0);
 	check_carriers(2);
 	sim_traffic_drain();
 }
@@ -191,7 +191,7 @@ static void counts_of_a_rail_outlast_its_paths(void)
 
 	choose(SIM_SUBNET_EACH, NULL, NULL);
 	start_bulk();
-	sim_strike(SIM_FAULT_DROP_ALL, sim_below(2), 1, 200 * MS);
+	sim_strike_either_host(SIM_FAULT_DROP_ALL, 1, 200 * MS);
 	sim_pass(RS_SECOND);
 	sim_traffic_drain();
 	for (size_t i = list_paths(1, paths); i--;)
@@ -253,7 +253,7 @@ static void damped_link_takes_over_when_the_other_fails(void)
 	choose(SIM_SUBNET_EACH, NULL, NULL);
 	sim_settle();
 	flap(1, 20);
-	sim_strike(SIM_FAULT_DROP_ALL, sim_below(2), 2, RS_NEVER);
+	sim_strike_either_host(SIM_FAULT_DROP_ALL, 2, RS_NEVER);
 	sim_pass(RS_SECOND);
 	sim_check_stall(250 * MS);
 	sim_traffic_drain();
@@ -299,18 +299,35 @@ static void interface_fault_costs_two_lines_however_many_peers(void)
 {
 	static const enum sim_fault_kind kinds[] = { SIM_FAULT_SET_DOWN, SIM_FAULT_NO_CARRIER,
 						     SIM_FAULT_DROP_ALL };
+	uint64_t duration;
 
 	sim_traffic_choose_setup((const uint64_t[]){ 1000, sim_chance(50) ? 1000 : 0, 0 });
 	sim_settle();
 	add_bystanders();
 	sim_pass(500 * MS);
-	sim_strike(sim_pick(kinds), sim_below(2), 1, sim_between(500, 20000) * MS);
+	duration = sim_between(500, 20000) * MS;
+	sim_strike_either_host(sim_pick(kinds), 1, duration);
 	sim_pass(25 * RS_SECOND);
 	sim_traffic_drain();
 	sim_pass(40 * RS_SECOND);
 	sim_for_each_host(host)
 		sim_check(host->lines_logged == 2, "host %zu says %zu lines", host->index,
 			  host->lines_logged);
+}
+
+static void only_cable_that_drops_everything_is_told_of_while_it_does(void)
+{
+	size_t lines = 0;
+
+	sim_traffic_choose_setup((const uint64_t[]){ 1000, 0, 0 });
+	sim_settle();
+	sim_strike_either_host(SIM_FAULT_DROP_ALL, 1, 5 * RS_SECOND);
+	sim_pass(2 * RS_SECOND);
+	sim_for_each_host(host)
+		lines += host->lines_logged;
+	sim_check(lines, "nobody tells of it");
+	sim_pass(5 * RS_SECOND);
+	sim_traffic_drain();
 }
 
 /* Here the two hosts stand for two domains of one process, which have the same interfaces. */
@@ -456,6 +473,7 @@ int main(int argc, char **argv)
 		SCENARIO(damped_link_takes_over_when_the_other_fails),
 		SCENARIO(only_link_is_never_damped),
 		SCENARIO(interface_fault_costs_two_lines_however_many_peers),
+		SCENARIO(only_cable_that_drops_everything_is_told_of_while_it_does),
 		SCENARIO(sites_of_one_process_tell_of_a_fault_once),
 		SCENARIO(calls_that_cross_open_one_channel),
 		SCENARIO(rdma_carries_all_while_it_works_and_again_when_it_returns),

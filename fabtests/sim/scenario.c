@@ -27,6 +27,11 @@ void sim_strike(enum sim_fault_kind kind, size_t host, unsigned int cables, uint
 	sim_fault_start(&(struct sim_fault){ kind, &sim_hosts[host], cables, duration });
 }
 
+void sim_strike_either_host(enum sim_fault_kind kind, unsigned int cables, uint64_t duration)
+{
+	sim_strike(kind, sim_below(2), cables, duration);
+}
+
 void sim_check_stall(uint64_t limit)
 {
 	uint64_t stall = sim_traffic_stall();
@@ -69,7 +74,7 @@ static void tell_story(void *context)
 void sim_scenario_run(void **state)
 {
 	uint64_t only = sim_setting("RIPSTOP_SIM_SEED", 0);
-	uint64_t last = sim_setting("RIPSTOP_TEST_LONG", 0) ? LONG_SEEDS : QUICK_SEEDS;
+	uint64_t last = sim_is_long() ? LONG_SEEDS : QUICK_SEEDS;
 
 	for (uint64_t seed = only ?: 1; seed <= (only ?: last); seed++) {
 		sim_seeds_flow = seed % 2 ? &ping_pong : &sim_paced_bulk;

@@ -44,6 +44,7 @@ void sim_settle(void);
 void sim_settle_on_two_cables(void);
 
 void sim_strike(enum sim_fault_kind kind, size_t host, unsigned int cables, uint64_t duration);
+void sim_strike_either_host(enum sim_fault_kind kind, unsigned int cables, uint64_t duration);
 
 /* At either host. On a direct cable the far end loses its carrier; behind a switch it does not. */
 void sim_set_down(unsigned int cables, uint64_t duration);

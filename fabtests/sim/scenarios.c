@@ -14,7 +14,7 @@ static void link_set_down_stalls_100_ms(void)
 static void stall_once(enum sim_fault_kind kind)
 {
 	sim_settle_on_two_cables();
-	sim_strike(kind, sim_below(2), sim_busier_cable(), RS_NEVER);
+	sim_strike_either_host(kind, sim_busier_cable(), RS_NEVER);
 	sim_pass(RS_SECOND);
 	sim_check_stall(250 * MS);
 	sim_traffic_drain();
@@ -39,7 +39,7 @@ static void links_silent_in_turn_stall_250_ms(void)
 	for (int turn = 0; turn < 4; turn++, cable ^= BOTH_CABLES) {
 		uint64_t duration = sim_scaled(300, 4000) * MS;
 
-		sim_strike(SIM_FAULT_DROP_ALL, sim_below(2), cable, duration);
+		sim_strike_either_host(SIM_FAULT_DROP_ALL, cable, duration);
 		sim_pass(duration + RS_SECOND);
 		sim_check_stall(250 * MS);
 	}
@@ -90,7 +90,7 @@ static void wrong_mtu(uint64_t second_rate, unsigned int cable, uint64_t stall)
 	sim_traffic_start(&sim_paced_bulk);
 	if (sim_chance(50))
 		sim_pass(sim_scaled(1, 200000) * RS_MICROSECOND);
-	sim_strike(SIM_FAULT_DROP_LARGE, sim_below(2), cable, RS_NEVER);
+	sim_strike_either_host(SIM_FAULT_DROP_LARGE, cable, RS_NEVER);
 	sim_pass(2 * RS_SECOND);
 	sim_check_stall(stall);
 	sim_traffic_drain();
@@ -111,7 +111,7 @@ static void rail_that_turns_slow_stalls_500_ms(void)
 	sim_traffic_choose_setup((const uint64_t[]){ 1000, 1000, 0 });
 	sim_traffic_start(&sim_paced_bulk);
 	sim_pass(300 * MS);
-	sim_strike(SIM_FAULT_SLOW, sim_below(2), sim_between(1, 2), RS_NEVER);
+	sim_strike_either_host(SIM_FAULT_SLOW, sim_between(1, 2), RS_NEVER);
 	sim_pass(3 * RS_SECOND);
 	sim_check_stall(500 * MS);
 	sim_check(sim_traffic.ends[1].received > 3300 * MS / sim_paced_bulk.pause / 2,
@@ -159,7 +159,7 @@ static void unreachable_peer_dies_at_the_peer_timeout(void)
 		timeout = 10 * RS_SECOND;
 		rs_hub_set_peer_timeout(&sim_traffic.ends[0].party.endpoint.hub, timeout);
 	}
-	sim_strike(SIM_FAULT_DROP_ALL, sim_below(2), BOTH_CABLES, RS_NEVER);
+	sim_strike_either_host(SIM_FAULT_DROP_ALL, BOTH_CABLES, RS_NEVER);
 	check_death(0, FI_RIPSTOP_CAUSE_PEER_TIMED_OUT, timeout - RS_SECOND,
 		    timeout + 2 * RS_SECOND);
 }
@@ -202,7 +202,7 @@ static void shorter_peer_timeout_holds_for_an_idle_channel(void)
 	sim_host_wake_at(&sim_hosts[0], sim_now);
 	sim_pass(0);
 	rs_hub_set_peer_timeout(&sim_traffic.ends[0].party.endpoint.hub, timeout);
-	sim_strike(SIM_FAULT_DROP_ALL, sim_below(2), BOTH_CABLES, RS_NEVER);
+	sim_strike_either_host(SIM_FAULT_DROP_ALL, BOTH_CABLES, RS_NEVER);
 	check_death(0, FI_RIPSTOP_CAUSE_PEER_TIMED_OUT, timeout, timeout + RS_SECOND);
 }
 
@@ -222,7 +222,7 @@ static void stopped_peer_whose_paths_are_reset_is_not_dead(void)
 	sim_settle_on_two_cables();
 	sim_strike(SIM_FAULT_STOP, sleeper, 0, 3 * sim_setup.settings.peer_timeout);
 	sim_pass(RS_SECOND);
-	sim_strike(SIM_FAULT_RESET, sim_below(2), BOTH_CABLES, 0);
+	sim_strike_either_host(SIM_FAULT_RESET, BOTH_CABLES, 0);
 	sim_pass(3 * sim_setup.settings.peer_timeout);
 	sim_traffic_drain();
 }
@@ -233,7 +233,7 @@ static void peer_stopped_beyond_the_timeout_is_not_dead(void)
 
 	sim_settle_on_two_cables();
 	duration = 3 * sim_setup.settings.peer_timeout;
-	sim_strike(SIM_FAULT_STOP, sim_below(2), 0, duration);
+	sim_strike_either_host(SIM_FAULT_STOP, 0, duration);
 	sim_pass(duration);
 	sim_traffic_stall();
 	sim_pass(700 * MS);
@@ -311,8 +311,8 @@ static void healed_rail_is_used_again(void)
 	sim_traffic_choose_setup((const uint64_t[]){ 200, 200, 0 });
 	sim_traffic_start(&sim_bulk);
 	sim_pass(200 * MS);
-	sim_strike(sim_chance(50) ? SIM_FAULT_DROP_ALL : SIM_FAULT_SET_DOWN, sim_below(2), 1,
-		   2 * RS_SECOND);
+	sim_strike_either_host(sim_chance(50) ? SIM_FAULT_DROP_ALL : SIM_FAULT_SET_DOWN, 1,
+			       2 * RS_SECOND);
 	sim_pass(6 * RS_SECOND);
 	before[0] = sim_bytes_on(0);
 	before[1] = sim_bytes_on(1);
@@ -334,7 +334,7 @@ static void flood_stays_within_the_budgets(void)
 	sim_traffic.limit = 100000;
 	for (int turn = 0; turn < 10; turn++) {
 		sim_pass(sim_between(1, 200) * MS);
-		sim_strike(SIM_FAULT_RESET, sim_below(2), BOTH_CABLES, 0);
+		sim_strike_either_host(SIM_FAULT_RESET, BOTH_CABLES, 0);
 	}
 	sim_check(sim_traffic.ends[0].sent < sim_traffic.limit && sim_traffic.ends[0].refusals,
 		  "the sender is never held back");
@@ -356,8 +356,9 @@ static void suffer_faults(int count)
 
 	while (count--) {
 		uint64_t duration = sim_scaled(1, 1000) * MS;
+		unsigned int cables = sim_between(1, BOTH_CABLES);
 
-		sim_strike(sim_pick(kinds), sim_below(2), sim_between(1, BOTH_CABLES), duration);
+		sim_strike_either_host(sim_pick(kinds), cables, duration);
 		sim_pass(duration + sim_between(500, 1000) * MS);
 	}
 	sim_pass(60 * RS_SECOND);
@@ -371,14 +372,14 @@ static void memory_stays_flat_through_hundreds_of_faults(void)
 	sim_traffic_choose_setup((const uint64_t[]){ 1000, 1000, 0 });
 	sim_traffic_start(&trickle);
 	suffer_faults(30);
-	early[0] = sim_hosts[0].account->peak;
-	early[1] = sim_hosts[1].account->peak;
+	early[0] = sim_hosts[0].account->bytes;
+	early[1] = sim_hosts[1].account->bytes;
 	suffer_faults(300);
-	sim_traffic_drain();
 	sim_for_each_host(host)
 		sim_check(host->account->bytes <= early[host->index] + 16 * SIM_KIB,
 			  "host %zu grows from %zu to %zu bytes", host->index, early[host->index],
 			  host->account->bytes);
+	sim_traffic_drain();
 }
 
 /* An argument, which may hold wildcards, selects scenarios by name. */

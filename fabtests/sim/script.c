@@ -109,8 +109,11 @@ static size_t some_length(void)
 				 2 * (size_t)sim_setup.piece_size,
 				 sim_setup.push_size + 1 };
 
-	if (sim_chance(20))
-		return sim_pick(edges) - 1 + sim_below(3);
+	if (sim_chance(20)) {
+		size_t edge = sim_pick(edges);
+
+		return edge - 1 + sim_below(3);
+	}
 	if (sim_chance(50))
 		return sim_scaled(1, RS_INJECT_SIZE);
 	return sim_scaled(RS_INJECT_SIZE, (sim_chance(5) ? 256 : 48) * SIM_KIB);

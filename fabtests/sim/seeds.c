@@ -69,7 +69,7 @@ static void tell_story(void *context)
 static void every_operation_takes_effect_once_whatever_the_network_does(void **state)
 {
 	uint64_t first = sim_setting("RIPSTOP_SIM_SEED", 0);
-	uint64_t count = sim_setting("RIPSTOP_TEST_LONG", 0) ? LONG_SEEDS : QUICK_SEEDS;
+	uint64_t count = sim_is_long() ? LONG_SEEDS : QUICK_SEEDS;
 	uint64_t done = 0, failures = 0;
 
 	count = sim_setting("RIPSTOP_SIM_SEEDS", first ? 1 : count);

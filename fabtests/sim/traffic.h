@@ -19,8 +19,7 @@ struct sim_end {
 	uint64_t sent, sends_ended, received;
 	uint64_t receives_posted;
 	uint64_t refusals;		    /* of sends, with -FI_EAGAIN */
-	uint64_t awaited[SIM_WINDOW_LIMIT]; /* the message that each receive is for, or SIM_NOTHING
-					     */
+	uint64_t awaited[SIM_WINDOW_LIMIT]; /* each receive's message, or SIM_NOTHING */
 	uint64_t next_send;
 	char *buffers; /* one for each receive of the window */
 	bool deaf;     /* it posts no receive */

@@ -183,7 +183,8 @@ static struct sim_event take_first(void)
 	return first;
 }
 
-bool sim_step(uint64_t limit)
+/* Runs the next event. Returns false, with the clock at @limit, if none is due by then. */
+static bool run_next(uint64_t limit)
 {
 	struct sim_event event;
 
@@ -203,7 +204,7 @@ void sim_pass(uint64_t duration)
 {
 	uint64_t limit = sim_now + duration;
 
-	while (sim_step(limit))
+	while (run_next(limit))
 		continue;
 }
 
@@ -250,4 +251,11 @@ uint64_t sim_setting(const char *name, uint64_t otherwise)
 		exit(EXIT_FAILURE);
 	}
 	return value;
+}
+
+bool sim_is_long(void)
+{
+	const char *value = getenv("RIPSTOP_TEST_LONG");
+
+	return value && *value;
 }

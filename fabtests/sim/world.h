@@ -41,13 +41,13 @@ struct sim_account *sim_open_account(void);
 
 void sim_schedule(struct sim_event event);
 
-/* Runs the next event. Returns false, with the clock at @limit, if none is due by then. */
-bool sim_step(uint64_t limit);
+/* Runs the events that are due within @duration, and leaves the clock at its end. */
 void sim_pass(uint64_t duration);
 
 /* A number that is higher on each call: it orders what happens within one moment. */
 uint64_t sim_tick(void);
 
+/* Never draw in two arguments or operands of one expression: compilers differ in their order. */
 uint64_t sim_below(uint64_t bound);
 bool sim_chance(unsigned int percent);
 
@@ -59,5 +59,8 @@ uint64_t sim_scaled(uint64_t low, uint64_t high);
 
 /* The number in the environment variable @name, or @otherwise if it is not set. */
 uint64_t sim_setting(const char *name, uint64_t otherwise);
+
+/* Whether RIPSTOP_TEST_LONG is set. */
+bool sim_is_long(void);
 
 #endif

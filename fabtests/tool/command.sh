@@ -39,6 +39,16 @@ command_that_cannot_start_is_named() {
 	expect_match "$output" 'cannot run ./plain: Permission denied'
 }
 
+errors_escape_what_they_quote() {
+	expect_status 127 ripstop run $'a\033b'
+	expect_match "$output" 'a\\x1bb'
+	expect_status 2 ripstop env $'a\033b'
+	expect_match "$output" 'a\\x1bb'
+	fake ompi5
+	expect_status 125 ripstop run mpirun --mca pml $'a\033b' ./app
+	expect_match "$output" 'a\\x1bb'
+}
+
 arguments_arrive_unchanged() {
 	expect_status 0 ripstop run printf '[%s]' '' 'a b' --help '*'
 	expect_equal "$output" '[][a b][--help][*]'
@@ -96,6 +106,7 @@ tap_test version_is_the_package_version
 tap_test wrong_usage_names_its_cause
 tap_test exit_code_is_passed_on
 tap_test command_that_cannot_start_is_named
+tap_test errors_escape_what_they_quote
 tap_test arguments_arrive_unchanged
 for signal in INT TERM HUP USR1; do
 	tap_test signal_reaches_the_job "$signal"

@@ -28,6 +28,16 @@ each_subcommand_offers_the_options_that_it_takes() {
 	expect_equal "$(offers perf --json --r)" '--rsh --rail'
 }
 
+each_option_of_the_usage_is_offered() {
+	local subcommand usage option
+	for subcommand in $(offers ''); do
+		usage=$(ripstop "$subcommand" --help | sed '/^$/,$d')
+		for option in $(tr -c 'a-z-' '\n' <<<"$usage" | grep '^--'); do
+			expect_match "$(offers "$subcommand" --)" "$option "
+		done
+	done
+}
+
 values_and_operands_are_offered() {
 	expect_equal "$(offers perf -p rips)" ripstop
 	expect_equal "$(offers perf --rail '')" 'auto lo'
@@ -46,8 +56,17 @@ name_of_an_interface_is_never_run() {
 	[ ! -e made ]
 }
 
+rdma_device_is_not_offered_for_an_interface() {
+	mount -t tmpfs tmpfs /sys/class
+	trap 'umount /sys/class' EXIT
+	mkdir -p /sys/class/{net/ib0,infiniband/mlx5_0}
+	expect_equal "$(offers drain '')" ib0
+}
+
 tap_test subcommands_are_offered
 tap_test each_subcommand_offers_the_options_that_it_takes
+tap_test each_option_of_the_usage_is_offered
 tap_test values_and_operands_are_offered
 tap_test name_of_an_interface_is_never_run
+tap_test rdma_device_is_not_offered_for_an_interface
 tap_done

@@ -23,7 +23,8 @@ env_prints_what_run_sets() {
 
 second_application_changes_nothing() {
 	export OMPI_MCA_mca_base_env_list=MINE SLURM_EXPORT_ENV=NONE FI_PROVIDER_PATH=@/other
-	expect_equal "$(ripstop run ripstop env)" "$(ripstop env)"
+	once=$(ripstop env)
+	expect_equal "$(ripstop run ripstop env)" "$once"
 }
 
 values_survive_the_shell() {
@@ -36,7 +37,8 @@ values_survive_the_shell() {
 }
 
 name_that_no_shell_takes_is_left_out() {
-	expect_no_match "$(env 'FI_RIPSTOP_A;touch ran;B=1' ripstop env)" 'touch ran'
+	expect_status 0 env 'FI_RIPSTOP_A;touch ran;B=1' ripstop env
+	expect_no_match "$output" 'touch ran'
 }
 
 eval_works_without_quotes() {
@@ -104,6 +106,14 @@ slurms_export_list_gains_the_settings() {
 		'^HOME,.*,FI_PROVIDER$'
 }
 
+conflicts_are_dropped_from_the_launchers_lists() {
+	expect_becomes SLURM_EXPORT_ENV ALL,FI_PROVIDER=tcp,OMPI_MCA_pml=cm ALL,OMPI_MCA_pml=cm
+	expect_becomes OMPI_MCA_mca_base_env_list 'FI_PROVIDER=tcp;A' 'A;FI_PROVIDER_PATH;FI_PROVIDER'
+	SRUN_EXPORT_ENV=FI_PROVIDER=tcp expect_status 0 ripstop env
+	expect_match "$output" '^ripstop: FI_PROVIDER=tcp is dropped from SRUN_EXPORT_ENV$'
+	expect_match "$output" "^export SRUN_EXPORT_ENV='OMPI_MCA_pml,.*,FI_PROVIDER';$"
+}
+
 tap_test env_prints_what_run_sets
 tap_test second_application_changes_nothing
 tap_test values_survive_the_shell sh
@@ -118,4 +128,5 @@ tap_test other_providers_folders_are_kept
 tap_test users_list_for_open_mpi_is_extended
 tap_test value_that_open_mpi_would_mangle_is_refused
 tap_test slurms_export_list_gains_the_settings
+tap_test conflicts_are_dropped_from_the_launchers_lists
 tap_done

@@ -6,6 +6,8 @@ fake_launcher_of() {
 	launcher=mpiexec
 	[ "$1" != slurm ] || launcher=srun
 	fake "$1" "$launcher"
+	touch hosts
+	install /dev/null app
 }
 
 # refuses MPI OPTION...
@@ -23,9 +25,10 @@ accepts() {
 	expect_match "$output" '^FI_PROVIDER=ripstop$'
 }
 
-conflict_is_found_for_a_later_program() {
-	fake ompi4
-	expect_status 125 ripstop run mpirun --oversubscribe ./a -v : -x FI_PROVIDER=tcp ./b
+# finds_conflict MPI ARGUMENT...: they hold one option that sets FI_PROVIDER.
+finds_conflict() {
+	fake_launcher_of "$1"
+	expect_status 125 ripstop run "$launcher" "${@:2}"
 	expect_match "$output" FI_PROVIDER=tcp
 }
 
@@ -42,13 +45,15 @@ local_traffic_is_noted() {
 	for command in 'run mpiexec' 'run srun' env; do
 		read -r -a words <<<"$command"
 		expect_match "$(ripstop "${words[@]}" 2>&1 >/dev/null)" "within a host is left to $2"
-		expect_equal "$(env "$3" ripstop "${words[@]}" 2>&1 >/dev/null)" ''
+		notes=$(env "$3" ripstop "${words[@]}" 2>&1 >/dev/null)
+		expect_equal "$notes" ''
 	done
 }
 
 open_mpi_starts_without_a_note() {
 	fake "$1"
-	expect_equal "$(ripstop run mpirun ./app 2>&1 >/dev/null)" ''
+	notes=$(ripstop run mpirun ./app 2>&1 >/dev/null)
+	expect_equal "$notes" ''
 }
 
 tune_file_is_noted_under_open_mpi_4() {
@@ -105,7 +110,14 @@ tap_test accepts ompi5 --mca pml
 tap_test accepts mpich -genv FI_PROVIDER ripstop -genv A 1 app -envnone
 tap_test accepts impi -genv I_MPI_FABRICS=ofi ./app
 tap_test accepts slurm --export=ALL,A=1 -n 2 app --export=csv
-tap_test conflict_is_found_for_a_later_program
+tap_test accepts slurm -n4 /opt/app --export out.csv
+tap_test accepts slurm -l app --export out.csv
+tap_test accepts slurm --label /bin/sh --export out.csv
+tap_test finds_conflict ompi4 --oversubscribe ./app -v : -x FI_PROVIDER=tcp ./b
+tap_test finds_conflict ompi5 --hostfile ./hosts -x FI_PROVIDER=tcp ./app
+tap_test finds_conflict ompi5 --wdir ./bin --rankfile ./hosts -x FI_PROVIDER=tcp ./app
+tap_test finds_conflict mpich -launcher-exec /bin/sh -genv FI_PROVIDER=tcp ./app
+tap_test finds_conflict slurm -o ./log -ln 4 --export=ALL,FI_PROVIDER=tcp ./app
 tap_test list_that_the_refusal_asks_for_is_accepted
 tap_test local_traffic_is_noted mpich MPICH MPIR_CVAR_NOLOCAL=1
 tap_test local_traffic_is_noted impi Intel I_MPI_FABRICS=ofi

@@ -1,5 +1,4 @@
-/* allocator.h: calloc() and realloc() that fail on request, in a test that is linked to wrap them.
- */
+/* allocator.h: calloc() and realloc() that fail on request, in a test linked to wrap them. */
 #ifndef RS_UNIT_ALLOCATOR_H
 #define RS_UNIT_ALLOCATOR_H
 

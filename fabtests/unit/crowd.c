@@ -5,7 +5,12 @@
 #include <limits.h>
 #include <sys/resource.h>
 
-#include "engine/crowd.h"
+#include "base/thread.h"
+
+/* These two make no call that could be wrapped. */
+#define rs_clock_roughly rs_clock_now
+#define rs_thread_yield sched_yield
+#include "engine/crowd.c" /* NOLINT(bugprone-suspicious-include) */
 
 static struct rs_crowd crowd;
 static atomic_bool crowded;

@@ -13,15 +13,17 @@
 
 static struct rs_poller poller;
 static struct rs_shm shm = { .poller = &poller };
-static struct rs_shm_way way;
+static struct rs_shm_way way, way_back;
+static char ring_back[RS_RING_FIRST_LIMIT];
 static struct rs_shm_bell bell;
 static struct rs_shm_pair reader, writer;
 static char sent[MESSAGES][LONG], received[MESSAGES][LONG];
 static struct iovec source_iovs[MESSAGES], sink_iovs[MESSAGES];
 static struct rs_buffer sources[MESSAGES], sinks[MESSAGES];
 static size_t length;
+static uint64_t exposed_after[MESSAGES]; /* so many revocations */
 static const char *unmapped;
-static bool writer_dies; /* during the next call */
+static bool writer_dies, writer_revokes; /* during the next call */
 /*
  * "r0a1a" is a call in which the reader copies the first halves of messages 0 and 1. "0!" is the
  * end of the first fetch, and "0?" its failure. A call that does not start in the guard page has
@@ -35,6 +37,7 @@ static ssize_t copy(char end, const struct iovec *to, const struct iovec *from, 
 	size_t copied = guarded ? to[0].iov_len : 0;
 
 	append_text(story, "%c", guarded ? end : toupper(end));
+	way.revocations += writer_revokes;
 	if (writer_dies)
 		bell.life.futex = FUTEX_OWNER_DIED;
 	for (size_t i = guarded; i < count && from[i].iov_base != unmapped;
@@ -81,16 +84,20 @@ static int set_up(void **state)
 	story[0] = 0;
 	length = LONG;
 	unmapped = NULL;
-	writer_dies = false;
+	writer_dies = writer_revokes = false;
+	memset(exposed_after, 0, sizeof(exposed_after));
 	bell.life.futex = bell.life.thread = 0;
 	memset(&way, 0, sizeof(way));
 	memset(received, 0, sizeof(received));
 	rs_list_init(&shm.active);
-	writer = (struct rs_shm_pair){ .shm = &shm, .pid = 1, .pid_checked = true };
+	writer =
+		(struct rs_shm_pair){ .shm = &shm, .pid = 1, .reach_tried = true, .reaches = true };
 	writer.path.events = &events;
 	reader = writer;
 	reader.peer_bell = writer.peer_bell = &bell;
 	reader.in = writer.out = &way;
+	reader.out = &way_back;
+	reader.rings.writer.bytes = ring_back;
 	for (size_t i = 0; i < MESSAGES; i++) {
 		for (size_t at = 0; at < LONG; at++)
 			sent[i][at] = (char)random_below(256);
@@ -108,15 +115,28 @@ static int tear_down(void **state)
 	return reader.fetching;
 }
 
+static struct rs_fetch request_for(size_t message)
+{
+	return (struct rs_fetch){ .source = message,
+				  .exposure.words = { (uintptr_t)sent[message],
+						      exposed_after[message] },
+				  .sink = message,
+				  .buffer = &sinks[message],
+				  .length = length };
+}
+
+static bool fetch_now(size_t message)
+{
+	const struct rs_fetch request = request_for(message);
+
+	return rs_shm_fetch_now(&reader.path, &request);
+}
+
 /* Starts @count fetches. Then the reader has a turn for each r of @turns, the writer for each w. */
 static void run(size_t count, bool alone, const char *turns)
 {
 	for (size_t i = 0; i < count; i++) {
-		struct rs_fetch request = { .source = i,
-					    .exposure.words[0] = (uintptr_t)sent[i],
-					    .sink = i,
-					    .buffer = &sinks[i],
-					    .length = length };
+		const struct rs_fetch request = request_for(i);
 
 		assert_true(rs_shm_fetch(&reader.path, &request, alone));
 	}
@@ -206,6 +226,51 @@ static void revoked_buffers_are_not_read(void **state)
 	assert_string_equal(story, "0? 1? 2? ");
 }
 
+static void call_with_one_revoked_buffer_among_others_is_not_made(void **state)
+{
+	length = SHORT / 2;
+	exposed_after[0] = exposed_after[2] = ++way.revocations;
+	run(3, true, "r");
+	assert_string_equal(story, "0? 1? 2? ");
+}
+
+static void only_the_first_offer_of_several_is_fetched_at_once(void **state)
+{
+	assert_true(fetch_now(0));
+	assert_memory_equal(received[0], sent[0], length);
+	assert_false(fetch_now(1));
+	assert_string_equal(story, "r0ab ");
+}
+
+static void nothing_is_fetched_at_once_ahead_of_a_fetch_under_way(void **state)
+{
+	run(1, true, "");
+	assert_false(fetch_now(1));
+	run(0, true, "r");
+	assert_true(fetch_now(1));
+	assert_string_equal(story, "r0ab 0! r1ab ");
+}
+
+static void fetch_at_once_fails_if_its_buffer_is_revoked_before_or_meanwhile(void **state)
+{
+	way.revocations++;
+	assert_false(fetch_now(0));
+	assert_string_equal(story, "");
+	reader.fetched_now = false;
+	exposed_after[1] = 1;
+	writer_revokes = true;
+	assert_false(fetch_now(1));
+	assert_string_equal(story, "r1ab ");
+	assert_false(way.reading);
+}
+
+static void fetch_at_once_fails_if_it_stops_short(void **state)
+{
+	unmapped = sent[0];
+	assert_false(fetch_now(0));
+	assert_string_equal(story, "r ");
+}
+
 static void only_reads_do_without_the_guard_of_a_peer_that_shows_life(void **state)
 {
 	bell.life.futex = bell.life.thread = 7;
@@ -213,7 +278,7 @@ static void only_reads_do_without_the_guard_of_a_peer_that_shows_life(void **sta
 	assert_string_equal(story, "w0b R0a 0! ");
 }
 
-static void such_a_read_fails_if_it_stops_short(void **state)
+static void unguarded_read_fails_if_it_stops_short(void **state)
 {
 	bell.life.futex = bell.life.thread = 7;
 	unmapped = sent[0];
@@ -222,7 +287,7 @@ static void such_a_read_fails_if_it_stops_short(void **state)
 }
 
 /* Another process may have got its id by then. */
-static void so_it_does_if_the_peer_dies_meanwhile(void **state)
+static void unguarded_read_fails_if_the_peer_dies_meanwhile(void **state)
 {
 	bell.life.futex = bell.life.thread = 7;
 	writer_dies = true;
@@ -244,9 +309,14 @@ int main(void)
 		fixture_test(pull_that_stops_short_fails_each_of_its_fetches),
 		fixture_test(push_that_stops_short_fails_each_of_its_fetches),
 		fixture_test(revoked_buffers_are_not_read),
+		fixture_test(call_with_one_revoked_buffer_among_others_is_not_made),
+		fixture_test(only_the_first_offer_of_several_is_fetched_at_once),
+		fixture_test(nothing_is_fetched_at_once_ahead_of_a_fetch_under_way),
+		fixture_test(fetch_at_once_fails_if_its_buffer_is_revoked_before_or_meanwhile),
+		fixture_test(fetch_at_once_fails_if_it_stops_short),
 		fixture_test(only_reads_do_without_the_guard_of_a_peer_that_shows_life),
-		fixture_test(such_a_read_fails_if_it_stops_short),
-		fixture_test(so_it_does_if_the_peer_dies_meanwhile),
+		fixture_test(unguarded_read_fails_if_it_stops_short),
+		fixture_test(unguarded_read_fails_if_the_peer_dies_meanwhile),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include "xfer/early.h"
+#include "xfer/message.h"
 
 #define STAY 8
 
@@ -28,7 +29,7 @@ static int set_up(void **state)
 	completions = (struct rs_completions){ 0 };
 	envelope = (struct rs_envelope){ .peer = &peer,
 					 .receiver = &receiver,
-					 .offer.length = RS_INJECT_SIZE + 1 };
+					 .offer.length = RS_SMALL_PAYLOAD + 1 };
 	return 0;
 }
 
@@ -71,7 +72,7 @@ static void stays_in_vain_grow_rare_until_one_pays(void **state)
 
 static void short_payloads_and_offers_are_taken_at_once(void **state)
 {
-	envelope.offer.length = RS_INJECT_SIZE;
+	envelope.offer.length = RS_SMALL_PAYLOAD;
 	assert_int_equal(stay_of_next(1), 0);
 	envelope.offer.length = 1 << 20;
 	envelope.flags = RS_WIRE_OFFER;

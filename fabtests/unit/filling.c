@@ -13,7 +13,7 @@ static struct rs_shm_way shared;
 static struct rs_shm_pair pair;
 static uint64_t now, times[RS_SHM_WAYS];
 static size_t readings, timed_length, current_length;
-static bool is_cold; /* the source: the last way is then a little ahead */
+static bool is_cold; /* the source: the last way is then ahead */
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 {
@@ -22,7 +22,7 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 	if (!is_cold || pair.filling.warms)
 		now += times[pair.filling.way];
 	else
-		now += pair.filling.way == RS_COPY_WAYS - 1 ? 900 : 1000;
+		now += pair.filling.way == RS_COPY_WAYS - 1 ? 600 : 1000;
 	*time = rs_clock_timespec(now);
 	return 0;
 }
@@ -158,24 +158,21 @@ static void long_records_are_owned_only_for_a_large_gain(void **state)
 	make_fastest(RS_COPY_WHOLE);
 	times[RS_SHM_UNOWNED] = 350;
 	send_bytes(4 * MIB, LONGER, 0);
-	assert_in_range(shared.own_limit, LENGTH, LONGER - 1);
+	assert_in_range(shared.own_limit, SHORTER, LENGTH - 1);
 	times[RS_SHM_UNOWNED] = 450;
 	send_bytes(12 * MIB, LONGER, 0);
 	assert_true(shared.own_limit >= LONGER);
 }
 
-static void short_records_say_nothing_of_owning_long_ones(void **state)
+static void stores_past_the_cache_must_win_by_much(void **state)
 {
-	pair.owning.trust = 1;
 	make_fastest(RS_COPY_WHOLE);
-	times[RS_SHM_UNOWNED] = 250;
-	assert_int_equal(send_bytes(32 * MIB, RS_SHM_UNOWNED_LENGTH, RS_SHM_UNOWNED), 0);
+	times[RS_COPY_WAYS - 1] = 240;
+	send_bytes(12 * MIB, LENGTH, 0);
 	assert_int_equal(pair.filling.best, RS_COPY_WHOLE);
-
-	send_bytes(12 * MIB, LONGER, 0);
-	assert_int_equal(pair.filling.best, RS_SHM_UNOWNED);
-	send_bytes(32 * MIB, LENGTH, 0);
-	assert_int_equal(pair.filling.best, RS_SHM_UNOWNED);
+	times[RS_COPY_WAYS - 1] = 200;
+	send_bytes(12 * MIB, LENGTH, 0);
+	assert_int_equal(pair.filling.best, RS_COPY_WAYS - 1);
 }
 
 static void way_that_loses_twice_goes_whoever_beat_it(void **state)
@@ -253,7 +250,7 @@ int main(void)
 		cmocka_unit_test_setup(only_like_lengths_are_compared, set_up),
 		cmocka_unit_test_setup(lines_that_bypass_the_caches_are_not_owned, set_up),
 		cmocka_unit_test_setup(long_records_are_owned_only_for_a_large_gain, set_up),
-		cmocka_unit_test_setup(short_records_say_nothing_of_owning_long_ones, set_up),
+		cmocka_unit_test_setup(stores_past_the_cache_must_win_by_much, set_up),
 		cmocka_unit_test_setup(way_that_loses_twice_goes_whoever_beat_it, set_up),
 		cmocka_unit_test_setup(cold_source_does_not_send_stores_past_the_cache, set_up),
 		cmocka_unit_test_setup(other_ways_are_timed_with_the_source_as_it_is, set_up),

@@ -270,11 +270,10 @@ static void window_inherits_from_its_parent(void **state)
 
 	region.durability = RS_DURABLE_MSYNC;
 	region.owner = memory;
-	region.observer = memory + 1;
 	rs_auth_key_make(&region.auth_key, "key", 3);
 	assert_int_equal(rs_window_init(&window, &region, 0, LENGTH, WRITE, false), 0);
 	assert_true(window.durability == RS_DURABLE_MSYNC && window.parent == &region);
-	assert_true(window.owner == memory && window.observer == memory + 1);
+	assert_ptr_equal(window.owner, memory);
 	assert_true(rs_auth_key_equal(&window.auth_key, &region.auth_key));
 	assert_true(rs_list_empty(&window.users) && !window.valid);
 }

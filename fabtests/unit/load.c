@@ -1,4 +1,4 @@
-/* load.c: tests of telling whether a core is to spare, and how much cache a thread has. */
+/* load.c: tests of telling whether a core is to spare. */
 #include "unit.h"
 
 #include <fcntl.h>
@@ -11,21 +11,16 @@
 int __real_open(const char *path, int flags, ...);
 
 static const char *text; /* NULL: the kernel's own */
-static const char *online = "", *sharers = "", *cache_size = "";
 static int cores;
 
 int __wrap_open(const char *path, int flags, ...)
 {
-	const char *contents = strstr(path, "/online")		  ? online
-			       : strstr(path, "/shared_cpu_list") ? sharers
-			       : strstr(path, "/size")		  ? cache_size
-								  : text;
 	int fd;
 
 	if (!text)
 		return __real_open(path, flags);
 	fd = memfd_create("load", MFD_CLOEXEC);
-	assert_int_equal(pwrite(fd, contents, strlen(contents), 0), strlen(contents));
+	assert_int_equal(pwrite(fd, text, strlen(text), 0), strlen(text));
 	return fd;
 }
 
@@ -64,29 +59,12 @@ static void kernels_own_file_is_understood(void **state)
 	assert_true(spares(NULL, 4096));
 }
 
-static void every_cache_is_divided_among_the_running_threads(void **state)
-{
-	text = "0.20 0.18 0.12 64/80 11206\n";
-	online = "0-126,127\n";
-	sharers = "0-7,64-71\n";
-	cache_size = "32768K\n";
-	assert_int_equal(rs_load_cache_share(), 4 << 20);
-	sharers = "0\n";
-	assert_int_equal(rs_load_cache_share(), 64 << 20);
-	text = "";
-	assert_int_equal(rs_load_cache_share(), 0);
-	text = "0.20 0.18 0.12 64/80 11206\n";
-	sharers = "";
-	assert_int_equal(rs_load_cache_share(), 0);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(caller_is_among_the_running_threads),
 		cmocka_unit_test(file_that_says_nothing_spares_none),
 		cmocka_unit_test(kernels_own_file_is_understood),
-		cmocka_unit_test(every_cache_is_divided_among_the_running_threads),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -141,6 +141,7 @@ static void devices_are_described(void **state)
 {
 	struct rs_device *cable, *loopback;
 
+	skip_if_emulated();
 	open_registry();
 	assert_string_equal(locals(), FIRST LOOPBACK);
 	cable = device_at(0);
@@ -291,12 +292,12 @@ static void source_of_the_default_route_is_marked(void **state)
 	open_registry();
 	assert_string_equal(locals(), FIRST "a0=10.2.0.1/24 " LOOPBACK);
 	all = rs_registry_locals(registry, &count);
-	assert_true(!all[0].routed && all[1].routed && !all[2].routed);
+	assert_true(!all[0].likeliest && all[1].likeliest && !all[2].likeliest);
 	ip("route replace default via 10.1.0.2\n"
 	   "link set a1 mtu 1300");
 	update();
 	all = rs_registry_locals(registry, &count);
-	assert_true(all[0].routed && !all[1].routed);
+	assert_true(all[0].likeliest && !all[1].likeliest);
 }
 
 /* Fills the registry's socket with news of no account, until the kernel drops some. */
@@ -318,6 +319,7 @@ static void overrun_leads_to_a_rescan_that_tells_the_differences(void **state)
 {
 	struct rs_device *kept;
 
+	skip_if_emulated();
 	ip("link add b0 type veth peer name b1\n"
 	   "address add 10.2.0.1/24 dev b0\n"
 	   "address add 10.6.0.1/24 dev a0\n"

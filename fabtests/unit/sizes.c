@@ -23,7 +23,7 @@ static void each_peer_takes_few_cache_lines(void **state)
 	assert_int_equal(lines_of(rs_rings), 2);
 	assert_int_equal(lines_of(rs_lane), 3);
 	assert_int_equal(lines_of(rs_peer), 18);
-	assert_int_equal(lines_of(rs_shm_pair), 8);
+	assert_int_equal(lines_of(rs_shm_pair), 9);
 }
 
 int main(void)

@@ -147,7 +147,7 @@ static void low_water_mark_is_raised_only_while_the_stream_is_polled(void **stat
 	assert_int_equal(low_mark(), 1);
 }
 
-static void frames_for_many_peers_in_one_call_share_a_block(void **state)
+static void expect_frames_for_many_peers_to_share_a_block(enum rs_urgency urgency)
 {
 	struct rs_path *paths[PEERS];
 	int ends[PEERS], blocks = 0;
@@ -157,7 +157,7 @@ static void frames_for_many_peers_in_one_call_share_a_block(void **state)
 		const uint32_t frame = i;
 
 		paths[i] = open_path(&ends[i]);
-		assert_true(tcp->ops->send(paths[i], &frame, sizeof(frame), RS_SEND_SOON));
+		assert_true(tcp->ops->send(paths[i], &frame, sizeof(frame), urgency));
 	}
 	for (size_t i = 0; i < PEERS; i++)
 		blocks += !!rs_tcp_stream_of(paths[i])->out.block;
@@ -171,6 +171,96 @@ static void frames_for_many_peers_in_one_call_share_a_block(void **state)
 	}
 }
 
+static void frames_for_many_peers_in_one_call_share_a_block(void **state)
+{
+	expect_frames_for_many_peers_to_share_a_block(RS_SEND_SOON);
+}
+
+/* Sends an answer, and returns whether it was held back. Then comes a @reply or a poll, @after. */
+static bool answer_waits(bool reply, uint64_t after)
+{
+	const uint32_t answer = 1, other = 2;
+	uint32_t records[5];
+	ssize_t early;
+
+	assert_true(tcp->ops->send(path, &answer, sizeof(answer), RS_SEND_LATER));
+	rs_agenda_run_tasks(&agenda);
+	early = read(far_end, records, sizeof(records));
+	now += after;
+	if (reply)
+		assert_true(tcp->ops->send(path, &other, sizeof(other), RS_SEND_NOW));
+	else
+		frames_of_a_poll();
+	if (reply || early < 0)
+		assert_int_equal(read(far_end, records, sizeof(records)),
+				 8 * (reply + (early < 0)));
+	assert_int_equal(records[1], reply && early > 0 ? other : answer);
+	frames_of_a_poll();
+	return early < 0;
+}
+
+static int replies_until_one_waits(void)
+{
+	int replies = 0;
+
+	while (!answer_waits(true, RS_MICROSECOND))
+		assert_in_range(++replies, 1, 200000);
+	return replies;
+}
+
+static void answer_waits_only_after_several_prompt_replies_in_a_row(void **state)
+{
+	for (int i = 0; i < 20; i++)
+		assert_false(answer_waits(i % 4, RS_MICROSECOND));
+	for (int i = 0; i < 20; i++)
+		assert_false(answer_waits(true, 50 * RS_MICROSECOND));
+	assert_int_equal(replies_until_one_waits(), 4);
+	assert_int_equal(replies_until_one_waits(), 0);
+}
+
+static void wait_in_vain_is_made_up_for_by_its_length(void **state)
+{
+	replies_until_one_waits();
+	assert_true(answer_waits(false, RS_MICROSECOND));
+	assert_int_equal(replies_until_one_waits(), 8);
+	assert_true(answer_waits(true, RS_MILLISECOND));
+	/* One that held nobody up adds nothing. */
+	assert_false(answer_waits(false, RS_SECOND));
+	assert_int_equal(replies_until_one_waits(), 4004);
+}
+
+static void answers_for_many_peers_do_not_wait(void **state)
+{
+	replies_until_one_waits();
+	expect_frames_for_many_peers_to_share_a_block(RS_SEND_LATER);
+}
+
+static void frames_of_the_providers_own_are_no_replies(void **state)
+{
+	const uint32_t frame = 1;
+	uint32_t records[4];
+
+	for (int i = 0; i < 10; i++) {
+		assert_true(tcp->ops->send(path, &frame, sizeof(frame), RS_SEND_LATER));
+		assert_true(tcp->ops->send(path, &frame, sizeof(frame), RS_SEND_SOON));
+		rs_agenda_run_tasks(&agenda);
+		assert_int_equal(read(far_end, records, sizeof(records)), sizeof(records));
+		frames_of_a_poll();
+	}
+	assert_int_equal(replies_until_one_waits(), 4);
+}
+
+static void nobody_sleeps_on_an_answer_that_waits(void **state)
+{
+	const uint32_t answer = 1;
+
+	replies_until_one_waits();
+	assert_true(tcp->ops->send(path, &answer, sizeof(answer), RS_SEND_LATER));
+	assert_int_equal(rs_poller_arm(&poller), 0);
+	frames_of_a_poll();
+	assert_int_equal(rs_poller_arm(&poller), RS_NEVER);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -180,6 +270,11 @@ int main(void)
 		fixture_test(stream_that_is_not_polled_makes_no_pause),
 		fixture_test(low_water_mark_is_raised_only_while_the_stream_is_polled),
 		fixture_test(frames_for_many_peers_in_one_call_share_a_block),
+		fixture_test(answer_waits_only_after_several_prompt_replies_in_a_row),
+		fixture_test(wait_in_vain_is_made_up_for_by_its_length),
+		fixture_test(answers_for_many_peers_do_not_wait),
+		fixture_test(frames_of_the_providers_own_are_no_replies),
+		fixture_test(nobody_sleeps_on_an_answer_that_waits),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -22,6 +22,13 @@
 #define append_text(text, ...) \
 	snprintf((text) + strlen(text), sizeof(text) - strlen(text), __VA_ARGS__)
 
+/* qemu-user does not pass on SIOCETHTOOL, MADV_REMOVE, or the whole answer to SO_MEMINFO. */
+static inline void skip_if_emulated(void)
+{
+	if (getenv("RIPSTOP_TEST_EMULATED"))
+		skip();
+}
+
 /* The same numbers in every run. */
 static inline uint64_t random_below(uint64_t bound)
 {

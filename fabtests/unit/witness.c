@@ -110,7 +110,7 @@ static void sign_is_down_before_a_killed_process_is_reaped(void **state)
 	expect_down_after(start_child(leave), SIGKILL, WEXITED);
 }
 
-static void so_it_is_for_one_that_exits(void **state)
+static void sign_is_down_before_a_process_that_exits_is_reaped(void **state)
 {
 	require_robust_lists();
 	expect_down_after(start_child(leave), SIGCONT, WEXITED);
@@ -144,7 +144,7 @@ static void no_sign_is_up_without_a_thread_to_take_it_down(void **state)
 	assert_false(rs_life_sign_is_up(signs));
 }
 
-static void nor_is_one_put_up_for_a_thread_that_has_ended(void **state)
+static void no_sign_is_put_up_for_a_thread_that_has_ended(void **state)
 {
 	require_robust_lists();
 	call_witness();
@@ -162,11 +162,11 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		fixture_test(sign_is_down_before_a_killed_process_is_reaped),
-		fixture_test(so_it_is_for_one_that_exits),
+		fixture_test(sign_is_down_before_a_process_that_exits_is_reaped),
 		fixture_test(sign_is_down_before_another_program_runs_under_the_id),
 		fixture_test(one_sign_is_up_at_a_time),
 		fixture_test(no_sign_is_up_without_a_thread_to_take_it_down),
-		fixture_test(nor_is_one_put_up_for_a_thread_that_has_ended),
+		fixture_test(no_sign_is_put_up_for_a_thread_that_has_ended),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

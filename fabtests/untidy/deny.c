@@ -18,6 +18,7 @@ static const struct denial {
 	{ "process_vm_writev", { .call = SYS_process_vm_writev }, EPERM },
 	{ "userfaultfd", { .call = SYS_userfaultfd }, EPERM },
 	{ "unix_sockets", { SYS_socket, 0, UINT32_MAX, AF_UNIX }, EAFNOSUPPORT },
+	{ "binding_to_an_index", { SYS_setsockopt, 2, UINT32_MAX, SO_BINDTOIFINDEX }, ENOPROTOOPT },
 	{ "ipv6_sockets", { SYS_socket, 0, UINT32_MAX, AF_INET6 }, EAFNOSUPPORT },
 	{ "netlink_sockets", { SYS_socket, 0, UINT32_MAX, AF_NETLINK }, EAFNOSUPPORT },
 };

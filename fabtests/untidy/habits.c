@@ -61,11 +61,12 @@ RS_TEST_BULK(children_that_scribble_and_exit_do_not_disturb_transfers)
 /* A thread of its own has none of the parent's nodes to poll. */
 static void *send_to_parent(void *name)
 {
+	const char *word = "child";
 	struct rs_node *node = RS_NODE();
 
 	rs_node_insert_name(node, name);
-	rs_send(node, "child", 5, TAG, FI_DELIVERY_COMPLETE);
-	rs_expect_done(node, "child");
+	rs_send(node, word, strlen(word), TAG, FI_DELIVERY_COMPLETE);
+	rs_expect_done(node, word);
 	rs_node_finish_all();
 	return NULL;
 }

@@ -76,19 +76,9 @@ RS_TEST_ONCE(ports_that_take_privileges_are_passed_over_or_named)
 	assert_int_equal(rs_test_count_lines("FI_RIPSTOP_PORTS"), 1);
 }
 
-static void send_a_word(struct rs_child *parent)
-{
-	struct rs_node *node = RS_NODE();
-
-	rs_child_introduce(parent, node);
-	rs_child_meet(parent);
-	rs_send(node, "word", 4, 0, FI_DELIVERY_COMPLETE);
-	rs_expect_done(node, "word");
-}
-
 RS_TEST_ON(RS_IF_LONG(RS_SHM | RS_TCP), callee_with_no_descriptor_left_says_so_and_goes_on_later)
 {
-	struct rs_child caller = rs_child_start(send_a_word);
+	struct rs_child caller = rs_child_start(rs_untidy_send_a_word);
 	struct rs_node *node = RS_NODE();
 	struct rlimit before;
 

@@ -64,5 +64,5 @@ run_under_mpirun() {
 
 # with_mpi quick|long TEST...
 with_mpi() {
-	if stack_select system; then "$@"; else tap_missing "${*:2}" "$stack_lack"; fi
+	with_stack system "$@"
 }

@@ -1,11 +1,11 @@
 /* speaker.c: framing and seals, written apart from the provider's own. */
 #include "speaker.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <sodium.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 
 #define CALLER 1
 #define CALLEE 2
@@ -30,6 +30,40 @@ int rs_speaker_call(uint16_t port)
 	return fd;
 }
 
+static socklen_t find_nearby(const struct rs_speaker_name *name, struct sockaddr_un *address)
+{
+	uint8_t identity[16];
+	char *text = address->sun_path + 1;
+
+	RS_REQUIRE(sodium_init() >= 0);
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	crypto_generichash(identity, sizeof(identity), name->secret, sizeof(name->secret), NULL, 0);
+	sodium_bin2hex(stpcpy(text, "ripstop-"), 2 * sizeof(identity) + 1, identity,
+		       sizeof(identity));
+	return offsetof(struct sockaddr_un, sun_path) + 1 + strlen(text);
+}
+
+int rs_speaker_call_nearby(const struct rs_speaker_name *name)
+{
+	struct sockaddr_un address;
+	socklen_t length = find_nearby(name, &address);
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+	RS_OK(connect(fd, (struct sockaddr *)&address, length));
+	return fd;
+}
+
+int rs_speaker_listen_nearby(const struct rs_speaker_name *name)
+{
+	struct sockaddr_un address;
+	socklen_t length = find_nearby(name, &address);
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	RS_OK(bind(fd, (struct sockaddr *)&address, length));
+	RS_OK(listen(fd, SOMAXCONN));
+	return fd;
+}
+
 void rs_speaker_say(int fd, const void *frame, size_t size)
 {
 	uint32_t word = size;
@@ -38,32 +72,15 @@ void rs_speaker_say(int fd, const void *frame, size_t size)
 	sendmsg(fd, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 }, MSG_NOSIGNAL);
 }
 
-static bool hear_bytes(int fd, void *bytes, size_t size)
-{
-	struct rs_wait wait = { 0 };
-
-	for (size_t heard = 0; heard < size;) {
-		ssize_t got = recv(fd, (char *)bytes + heard, size - heard, MSG_DONTWAIT);
-
-		if (got > 0)
-			heard += (size_t)got;
-		else if (got < 0 && errno == EAGAIN)
-			rs_wait_step(&wait, "a frame, or a hang-up");
-		else
-			return false;
-	}
-	return true;
-}
-
 /* Returns the frame's length, or 0. */
 static size_t hear_frame(int fd, uint8_t frame[HEARD_LIMIT])
 {
 	uint32_t length;
 
-	if (!hear_bytes(fd, &length, sizeof(length)))
+	if (!rs_wait_for_bytes(fd, &length, sizeof(length)))
 		return 0;
 	RS_REQUIRE(length <= HEARD_LIMIT);
-	return hear_bytes(fd, frame, length) ? length : 0;
+	return rs_wait_for_bytes(fd, frame, length) ? length : 0;
 }
 
 bool rs_speaker_hear(int fd, void *frame, size_t size)

@@ -28,6 +28,11 @@ struct rs_speaker_name rs_speaker_read_name(struct rs_node *node);
 /* Returns a socket that is connected to @port on loopback. */
 int rs_speaker_call(uint16_t port);
 
+/* The same for the socket on which the endpoint with that @name meets peers of its host. */
+int rs_speaker_call_nearby(const struct rs_speaker_name *name);
+/* Returns a socket that listens there. */
+int rs_speaker_listen_nearby(const struct rs_speaker_name *name);
+
 /* The other end may have hung up, which is for the hearer to find. */
 void rs_speaker_say(int fd, const void *frame, size_t size);
 

@@ -1,8 +1,8 @@
-/* starving.c: with no memory to be had, calls are refused, and nothing that was accepted is lost.
- */
+/* starving.c: with no memory to be had, calls are refused, and nothing accepted is lost. */
 #include <errno.h>
 #include <link.h>
 #include <malloc.h>
+#include <rdma/fi_tagged.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 
@@ -14,6 +14,7 @@
 /* This program's allocator stands in for the C library's, and fails the provider's calls alone. */
 static uintptr_t provider_start, provider_size;
 static atomic_uint failing_percent, failed;
+static atomic_bool rings_fail;
 
 static bool must_fail(const void *caller)
 {
@@ -40,7 +41,17 @@ static bool must_fail(const void *caller)
 STAND_IN(malloc, __libc_malloc, (size_t size), (size))
 STAND_IN(calloc, __libc_calloc, (size_t count, size_t size), (count, size))
 STAND_IN(realloc, __libc_realloc, (void *old, size_t size), (old, size))
-STAND_IN(aligned_alloc, __libc_memalign, (size_t alignment, size_t size), (alignment, size))
+STAND_IN(aligned_alloc, allocate_aligned, (size_t alignment, size_t size), (alignment, size))
+
+void *__libc_memalign(size_t alignment, size_t size);
+
+/* Only the ring of a completion queue is an aligned block of such a size. */
+void *allocate_aligned(size_t alignment, size_t size)
+{
+	return rings_fail && size > 16384 && !(size & (size - 1))
+		       ? NULL
+		       : __libc_memalign(alignment, size);
+}
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 static int find_provider(struct dl_phdr_info *object, size_t size, void *unused)
@@ -172,19 +183,9 @@ RS_TEST(all_arrives_though_allocations_fail_from_before_the_first_contact)
 	run_with_failing(50, false);
 }
 
-static void send_a_word(struct rs_child *parent)
-{
-	struct rs_node *node = RS_NODE();
-
-	rs_child_introduce(parent, node);
-	rs_child_meet(parent);
-	rs_send(node, "word", 4, 0, FI_DELIVERY_COMPLETE);
-	rs_expect_done(node, "word");
-}
-
 RS_TEST(first_call_gets_in_once_the_callee_has_memory_again)
 {
-	struct rs_child caller = rs_child_start(send_a_word);
+	struct rs_child caller = rs_child_start(rs_untidy_send_a_word);
 	struct rs_node *node = RS_NODE();
 
 	rs_child_introduce(&caller, node);
@@ -195,6 +196,78 @@ RS_TEST(first_call_gets_in_once_the_callee_has_memory_again)
 	failing_percent = 0;
 	rs_expect_next(node, 0, "word", 4);
 	rs_child_join(&caller);
+}
+
+#define UNDER_WAY 1000
+#define OFFERED_SIZE 140000
+
+/* Nothing reads the sender's queue until all have finished, and by then it cannot grow. */
+RS_TEST(queue_that_cannot_grow_has_a_place_for_all_that_was_under_way)
+{
+	RS_PAIR(a, b, .cq.size = 1);
+	uint8_t *sent = rs_bytes_random(OFFERED_SIZE), *received = rs_bytes_blank(OFFERED_SIZE);
+	static char contexts[UNDER_WAY];
+	struct fi_cq_tagged_entry entry;
+
+	RS_RETURNS(1, dl_iterate_phdr(find_provider, NULL));
+	rs_exchange(a, b, RS_SMALL);
+	for (size_t i = 0; i < UNDER_WAY; i++) {
+		struct iovec iov = { sent, OFFERED_SIZE };
+		struct fi_msg_tagged message = { &iov, NULL, 1, a->peer, TAG, 0, &contexts[i], 0 };
+
+		RS_POST(fi_tsendmsg(a->ep, &message, FI_COMPLETION | FI_MATCH_COMPLETE));
+	}
+	a->away = true;
+	rings_fail = true;
+	for (size_t i = 0; i < UNDER_WAY; i++) {
+		rs_receive(b, received, OFFERED_SIZE, TAG);
+		rs_expect_message(b, received, sent, OFFERED_SIZE);
+	}
+	/* This comes behind the last answer. */
+	rs_receive(a, &entry, sizeof(entry), TAG + 1);
+	rs_send(b, received, 1, TAG + 1, FI_DELIVERY_COMPLETE);
+	rs_expect_done(b, received);
+	for (size_t i = 0; i <= UNDER_WAY; i++)
+		RS_RETURNS(1, RS_RETRY(fi_cq_read(a->cq, &entry, 1)));
+	rings_fail = false;
+	a->away = false;
+	assert_int_equal(rs_test_count_lines("completions are lost"), 0);
+}
+
+#define FETCHES 60
+
+/* An endpoint on the queue of @owner matches long messages, and closes before it polls again. */
+static void close_amid_fetches(struct rs_node *owner, struct rs_node *sender)
+{
+	static char sent[OFFERED_SIZE], received[OFFERED_SIZE];
+	struct rs_name name;
+	struct fid_ep *ep;
+
+	RS_OK(fi_endpoint(owner->domain, owner->info, &ep, NULL));
+	RS_OK(fi_ep_bind(ep, &owner->av->fid, 0));
+	RS_OK(fi_ep_bind(ep, &owner->cq->fid, FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION));
+	RS_OK(fi_enable(ep));
+	name = rs_name_of(&ep->fid);
+	rs_node_insert_name(sender, &name);
+	for (size_t i = 0; i < FETCHES; i++)
+		rs_send(sender, sent, sizeof(sent), TAG, 0);
+	rs_send(sender, sent + 1, 1, TAG + 1, FI_DELIVERY_COMPLETE);
+	rs_expect_done(sender, sent + 1);
+	for (size_t i = 0; i < FETCHES; i++)
+		RS_OK(fi_trecv(ep, received, sizeof(received), NULL, FI_ADDR_UNSPEC, TAG, 0, NULL));
+	RS_OK(fi_close(&ep->fid));
+	for (size_t i = 0; i < FETCHES; i++)
+		rs_completion_take(sender, sent);
+}
+
+RS_TEST_ON(RS_TCP, queue_gets_its_places_back_from_endpoints_that_close)
+{
+	RS_PAIR(owner, sender, .cq.size = 1);
+
+	rings_fail = true;
+	for (int i = 0; i < 5; i++)
+		close_amid_fetches(owner, sender);
+	rings_fail = false;
 }
 
 #define FLOOD 20000

@@ -1,4 +1,6 @@
 /* strangers.c: who does not belong is turned away at bounded cost, and the job does not notice. */
+#include <errno.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -109,6 +111,7 @@ RS_TEST_ON(RS_TCP, junk_is_hung_up_on_with_a_rate_limited_log)
 }
 
 static enum {
+	NOTHING_NEARBY,
 	NOTHING,
 	ONE_BYTE,
 	HELLO,
@@ -118,14 +121,15 @@ static enum {
 static void call_in_a_crowd(struct rs_child *parent)
 {
 	struct rs_wire_card proof = { 0 };
+	struct rs_speaker_name name;
 	int calls[CROWD];
-	uint16_t port;
 
-	rs_child_hear(parent, &port, sizeof(port));
+	rs_child_hear(parent, &name, sizeof(name));
 	for (size_t i = 0; i < CROWD; i++) {
 		struct rs_wire_hello hello = rs_speaker_hello(RS_WIRE_OLDEST, RS_WIRE_NEWEST);
 
-		calls[i] = rs_speaker_call(port);
+		calls[i] = last_words == NOTHING_NEARBY ? rs_speaker_call_nearby(&name)
+							: rs_speaker_call(name.port);
 		if (last_words == ONE_BYTE)
 			send(calls[i], "x", 1, MSG_NOSIGNAL);
 		if (last_words >= HELLO)
@@ -143,15 +147,15 @@ static void call_in_a_crowd(struct rs_child *parent)
 static void expect_a_crowd_to_hold(size_t most)
 {
 	struct rs_child crowd = rs_child_start(call_in_a_crowd);
+	struct rs_speaker_name name;
 	size_t descriptors;
-	uint16_t port;
 
 	RS_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ DESCRIPTOR_LIMIT, DESCRIPTOR_LIMIT }));
 	RS_PAIR(target, peer);
 	expect_the_job_unharmed(target, peer);
 	descriptors = rs_process_stock().descriptors;
-	port = rs_speaker_read_name(target).port;
-	rs_child_tell(&crowd, &port, sizeof(port));
+	name = rs_speaker_read_name(target);
+	rs_child_tell(&crowd, &name, sizeof(name));
 	rs_child_meet(&crowd);
 	expect_a_new_peer_to_get_in(target);
 	/* The newcomer's own socket may still be draining. */
@@ -162,9 +166,16 @@ static void expect_a_crowd_to_hold(size_t most)
 	RS_UNTIL(rs_process_stock().descriptors <= descriptors);
 }
 
-RS_TEST_ON(RS_TCP, callers_that_say_nothing_hold_at_most_64_descriptors)
+/* The kernel keeps them for half a minute. After that they are like the next test's. */
+RS_TEST_ON(RS_TCP, callers_that_say_nothing_hold_no_descriptor_at_first)
 {
 	last_words = NOTHING;
+	expect_a_crowd_to_hold(0);
+}
+
+RS_TEST_ON(RS_SHM, callers_on_this_host_that_say_nothing_hold_at_most_64_descriptors)
+{
+	last_words = NOTHING_NEARBY;
 	expect_a_crowd_to_hold(STRANGER_LIMIT);
 }
 
@@ -186,12 +197,31 @@ RS_TEST_ON(RS_TCP, callers_that_stay_after_a_refusal_leave_most_descriptors_free
 	expect_a_crowd_to_hold(DESCRIPTOR_LIMIT / 4 + STRANGER_LIMIT);
 }
 
-RS_TEST_ON(RS_IF_LONG(RS_TCP), caller_that_stops_is_hung_up_on_in_the_end)
+/* The silent ones by TCP come out of the kernel after 31 s, and the last of them then gets 20 s. */
+RS_TEST_ON(RS_IF_LONG(RS_UNRESTRICTED),
+	   callers_that_stop_or_never_begin_are_hung_up_on_within_a_minute)
 {
-	int fd = rs_speaker_call(rs_speaker_read_name(RS_NODE()).port);
+	struct rs_speaker_name name = rs_speaker_read_name(RS_NODE());
+	int64_t began = rs_wait_now_ms();
+	int calls[2 * STRANGER_LIMIT];
+	size_t descriptors, most = 0;
+	char byte;
 
-	RS_RETURNS(1, send(fd, "x", 1, 0));
-	rs_speaker_expect_hang_up(fd);
+	calls[0] = rs_speaker_call_nearby(&name);
+	for (size_t i = 1; i < RS_COUNT(calls); i++)
+		calls[i] = rs_speaker_call(name.port);
+	RS_RETURNS(1, send(calls[1], "x", 1, 0));
+	descriptors = rs_process_stock().descriptors;
+	for (size_t i = 0; i < RS_COUNT(calls); i++) {
+		while (recv(calls[i], &byte, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN) {
+			RS_REQUIRE(rs_wait_now_ms() - began < 60000);
+			most = MAX(most, rs_process_stock().descriptors);
+			rs_wait_for(100);
+		}
+	}
+	assert_in_range(most, descriptors + STRANGER_LIMIT / 2, descriptors + STRANGER_LIMIT);
+	for (size_t i = 0; i < RS_COUNT(calls); i++)
+		close(calls[i]);
 }
 
 static void expect_replays_to_fail(uint16_t port, const struct rs_speech *speech)

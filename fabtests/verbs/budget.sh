@@ -12,7 +12,7 @@ count() {
 	# Counting stops within the calls that a device's driver would serve.
 	expect_status 0 valgrind --quiet --tool=callgrind --fair-sched=yes --collect-atstart=no \
 		--toggle-collect={there_and_back,post_send,post_srq_recv,poll_cq} \
-		--dump-after=there_and_back \
+		--zero-before=there_and_back --dump-after=there_and_back \
 		--compress-strings=no --callgrind-out-file=batch \
 		"$RIPSTOP_BUILD/fabtests/budget/exchange" "$round_trips"
 	expect_match "$output" 'links=verbs '
@@ -30,7 +30,7 @@ small_message_keeps_to_its_budget() {
 	((each > $1 * 2 / 3)) || fail "it takes only $each instructions: lower the budget"
 }
 
-command -v valgrind >/dev/null || tap_skip_all 'needs valgrind'
+command -v valgrind >/dev/null || tap_missing_all small_message_keeps_to_its_budget valgrind
 [[ $(uname -m) == x86_64 && $(readelf --debug-dump=info "$FI_PROVIDER_PATH/libripstop-fi.so" |
 	grep -m 1 DW_AT_producer) == *'GNU C11 12.'*-O2* ]] ||
 	tap_skip_all 'the budget is for GCC 12 with -g -O2 on x86-64'

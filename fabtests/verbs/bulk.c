@@ -289,6 +289,21 @@ static void caller_that_is_not_admitted_cannot_use_a_key(void **state)
 	assert_true(finish(move, MIB));
 }
 
+static void stranger_is_hung_up_on_when_windows_are_given_up(void **state)
+{
+	struct pair *pair = connect_pair(), *other = connect_pair(), *stranger = dial_pair();
+	struct move *first = make_move(&pair->caller, 20000, 1, 1);
+	struct move *move = make_move(&other->caller, 20000, 1, 1);
+
+	settle();
+	invite(first);
+	assert_false(finish(first, MIB));
+	settle();
+	assert_int_equal(stranger->callee.error, EIO);
+	invite(move);
+	assert_true(finish(move, MIB));
+}
+
 /* Returns in how many requests the last of some pieces was read, which each took @time. */
 static uint64_t reads_of_a_piece_after(struct pair *pair, uint64_t time)
 {
@@ -335,6 +350,8 @@ int main(void)
 		fixture_test(caller_that_is_not_admitted_cannot_use_a_key),
 		profile_test(caller_that_is_not_admitted_cannot_use_a_key,
 			     .second.no_windows = true),
+		profile_test(stranger_is_hung_up_on_when_windows_are_given_up,
+			     .second.binds_fail = true),
 	};
 
 	return run_on_profiles(tests, rs_count_of(tests), 5);

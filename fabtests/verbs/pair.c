@@ -1,7 +1,6 @@
 /* pair.c: running the two hosts, and checking what their paths carry. */
 #include "pair.h"
 
-#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -153,14 +152,11 @@ void __wrap_rs_registrar_init(struct rs_registrar *registrar, const struct rs_re
 	registrar->limit = lockable ?: UINT64_MAX;
 }
 
-int make_interfaces(void **state)
+static int make_interfaces(void **state)
 {
 	for (size_t i = 0; i < sizeof(noise); i++)
 		noise[i] = random_below(BLANK);
-	return unshare(CLONE_NEWNET) ||
-	       system("ip link add a0 type veth peer name a1 && ip link set a0 up && "
-		      "ip link set a1 up && ip address add 10.1.0.1/24 dev a0 && "
-		      "ip address add 10.1.0.2/24 dev a1");
+	return !mock_make_interfaces("10.1.0.1", "10.1.0.2");
 }
 
 int set_up(void **state)

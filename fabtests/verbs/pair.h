@@ -1,5 +1,4 @@
-/* pair.h: two hosts with a verbs link each on the mock's devices, and paths that check all traffic.
- */
+/* pair.h: two hosts with a verbs link each on mock devices, and paths that check all traffic. */
 #ifndef RS_VERBS_PAIR_H
 #define RS_VERBS_PAIR_H
 
@@ -66,7 +65,6 @@ struct profile {
 extern struct host hosts[2];
 
 /* cmocka's fixtures. A test's state is its profile, or NULL for two capable devices. */
-int make_interfaces(void **state);
 int set_up(void **state);
 int tear_down(void **state);
 

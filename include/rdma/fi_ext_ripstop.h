@@ -36,6 +36,7 @@ enum fi_ripstop_cause {
 	FI_RIPSTOP_CAUSE_NO_RECEIVER = 17,    /* FI_EOPNOTSUPP: the peer takes no such operation */
 	FI_RIPSTOP_CAUSE_NO_MEMORY = 18,      /* FI_ENOMEM */
 	FI_RIPSTOP_CAUSE_BAD_BUFFER = 19,     /* FI_EFAULT: a buffer that is not mapped */
+	FI_RIPSTOP_CAUSE_NOT_INSERTED = 20,   /* into an address vector: err says why */
 };
 
 /*

@@ -22,6 +22,12 @@ RS_INLINE bool rs_backoff_bet(struct rs_backoff *backoff)
 	return true;
 }
 
+/* Lets at least so many of the next @chances go. */
+RS_INLINE void rs_backoff_forgo(struct rs_backoff *backoff, uint8_t chances)
+{
+	backoff->forgone = rs_max(backoff->forgone, chances);
+}
+
 RS_INLINE void rs_backoff_reward(struct rs_backoff *backoff)
 {
 	backoff->forgone = backoff->penalty = 0;

@@ -23,6 +23,19 @@ static inline uint64_t rs_clock_now(void)
 	return rs_clock_read(CLOCK_MONOTONIC);
 }
 
+/*
+ * For short spans, to within a factor of two. It touches no memory, whereas the clock takes three
+ * pages, which are cold after a switch of processes.
+ */
+static inline uint64_t rs_clock_roughly(void)
+{
+#if defined(__x86_64__)
+	return __builtin_ia32_rdtsc() / 8 * 3;
+#else
+	return rs_clock_now();
+#endif
+}
+
 static inline struct timespec rs_clock_timespec(uint64_t time)
 {
 	return (struct timespec){ (time_t)(time / RS_SECOND), (long)(time % RS_SECOND) };

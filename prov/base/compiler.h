@@ -15,6 +15,8 @@
 #define RS_NOINLINE __attribute__((noinline))
 /* The linker keeps these together, so that a small message touches few pages of code. */
 #define RS_HOT __attribute__((hot))
+/* And these, for a long one: where ranks share a core, each turn starts with an empty TLB. */
+#define RS_WARM __attribute__((section(".text.sorted.warm")))
 #define RS_COLD __attribute__((cold, noinline))
 #define RS_PACKED __attribute__((packed))
 #define RS_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))

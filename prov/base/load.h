@@ -1,9 +1,8 @@
-/* load.h: how much of the machine there is for each of its running threads. */
+/* load.h: whether the machine has a core for each of its running threads. */
 #ifndef RS_BASE_LOAD_H
 #define RS_BASE_LOAD_H
 
 #include <stdbool.h>
-#include <stdint.h>
 
 /*
  * Whether the calling thread runs on a core that would otherwise be idle.
@@ -12,8 +11,5 @@
  * towards false beside other jobs, and is false where it cannot tell.
  */
 bool rs_load_spares_a_core(void);
-
-/* The bytes of last-level cache for each of them, or 0 where it cannot tell. */
-uint64_t rs_load_cache_share(void);
 
 #endif

@@ -14,7 +14,7 @@
 /* So much goes into a pipe in one piece. */
 #define LINE_SIZE PIPE_BUF
 
-static const struct fi_provider *log_provider;
+static const struct fi_provider *_Atomic log_provider;
 
 void rs_log_attach(const struct fi_provider *provider)
 {
@@ -58,15 +58,17 @@ void rs_log_user(const char *format, ...)
 
 void rs_log_info_at(const char *function, int line, const char *format, ...)
 {
+	/* An exiting thread may detach it at any moment. */
+	const struct fi_provider *provider = log_provider;
 	char text[LINE_SIZE];
 	int saved_errno = errno;
 	va_list arguments;
 
-	if (!log_provider || !fi_log_enabled(log_provider, FI_LOG_INFO, FI_LOG_CORE))
+	if (!provider || !fi_log_enabled(provider, FI_LOG_INFO, FI_LOG_CORE))
 		return;
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	fi_log(log_provider, FI_LOG_INFO, FI_LOG_CORE, function, line, "%s\n", text);
+	fi_log(provider, FI_LOG_INFO, FI_LOG_CORE, function, line, "%s\n", text);
 	errno = saved_errno;
 }

@@ -2,7 +2,6 @@
 #ifndef RS_BASE_POLLER_H
 #define RS_BASE_POLLER_H
 
-#include <stdatomic.h>
 #include <sys/epoll.h>
 
 #include "base/list.h"

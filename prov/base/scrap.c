@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "base/compiler.h"
+
 struct rs_scrap_block {
 	struct rs_scrap_block *older;
 	size_t size;
@@ -26,7 +28,7 @@ static struct rs_scrap_block *pop(struct rs_scrap *scrap)
 	return block;
 }
 
-void *rs_scrap_get(struct rs_scrap *scrap, size_t size)
+RS_HOT void *rs_scrap_get(struct rs_scrap *scrap, size_t size)
 {
 	size_t before = scrap->room;
 
@@ -40,7 +42,7 @@ void *rs_scrap_get(struct rs_scrap *scrap, size_t size)
 	return malloc(size);
 }
 
-void rs_scrap_put(struct rs_scrap *scrap, void *block, size_t size)
+RS_HOT void rs_scrap_put(struct rs_scrap *scrap, void *block, size_t size)
 {
 	if (size > scrap->room) {
 		free(block);

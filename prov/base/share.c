@@ -1,15 +1,19 @@
-/* share.c: sealed memfds and SCM_RIGHTS. */
+/* share.c: sealed memfds, which pass by SCM_RIGHTS or through /proc. */
 #include "base/share.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/socket.h"
 
 union control {
 	struct cmsghdr head;
@@ -24,9 +28,9 @@ int rs_share_make(const char *name, size_t size)
 	/* Beyond that limit the kernel would kill the process with SIGXFSZ. */
 	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < size)
 		return -EPERM;
-	fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	fd = rs_socket_lift(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
 	if (fd < 0)
-		return -errno;
+		return fd;
 	if (!ftruncate(fd, (off_t)size) &&
 	    !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
 		return fd;
@@ -35,7 +39,7 @@ int rs_share_make(const char *name, size_t size)
 	return error;
 }
 
-void *rs_share_map(int fd, size_t size)
+static void *map(int fd, size_t size, int protection, uintptr_t near)
 {
 	int seals = fcntl(fd, F_GET_SEALS);
 	struct stat status;
@@ -45,10 +49,57 @@ void *rs_share_map(int fd, size_t size)
 	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &status) ||
 	    (size_t)status.st_size != size)
 		return NULL;
-	memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): any address will do */
+	memory = mmap((void *)near, size, protection, MAP_SHARED, fd, 0);
 	if (memory == MAP_FAILED)
 		return NULL;
 	madvise(memory, size, MADV_DONTFORK);
+	return memory;
+}
+
+void *rs_share_map(int fd, size_t size)
+{
+	return map(fd, size, PROT_READ | PROT_WRITE, 0);
+}
+
+bool rs_share_mark(int fd, struct rs_share_mark *mark)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) || !S_ISREG(status.st_mode))
+		return false;
+	*mark = (struct rs_share_mark){ fd, status.st_dev, status.st_ino };
+	return true;
+}
+
+/* The number may be another file's by now, which even opening could disturb. */
+static int open_marked(pid_t pid, const struct rs_share_mark *mark)
+{
+	struct rs_share_mark found;
+	int handle, fd = -1;
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/fd/%" PRIu64, pid, mark->fd);
+	handle = open(path, O_PATH | O_CLOEXEC);
+	if (handle < 0)
+		return -1;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
+	if (rs_share_mark(handle, &found) && found.device == mark->device &&
+	    found.inode == mark->inode)
+		fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	close(handle);
+	return fd;
+}
+
+const void *rs_share_view(pid_t pid, const struct rs_share_mark *mark, size_t size, uintptr_t near)
+{
+	int fd = open_marked(pid, mark);
+	const void *memory;
+
+	if (fd < 0)
+		return NULL;
+	memory = map(fd, size, PROT_READ, near);
+	close(fd);
 	return memory;
 }
 

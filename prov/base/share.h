@@ -16,6 +16,20 @@ int rs_share_make(const char *name, size_t size);
 /* Returns NULL unless @fd is such memory, of @size bytes. A forked child does not get it. */
 void *rs_share_map(int fd, size_t size);
 
+/* What another process needs to find such memory among this one's descriptors. */
+struct rs_share_mark {
+	uint64_t fd, device, inode;
+};
+
+bool rs_share_mark(int fd, struct rs_share_mark *mark);
+
+/*
+ * As rs_share_map(), to be read only, for memory that @pid has marked and still holds. The kernel
+ * allows it to a process that may look into that one, and has it in /proc. It is put at the address
+ * @near, if that is free.
+ */
+const void *rs_share_view(pid_t pid, const struct rs_share_mark *mark, size_t size, uintptr_t near);
+
 /* One message of exactly @length bytes and @count descriptors. Both return a negative errno. */
 int rs_share_send(int socket, const void *bytes, size_t length, const int *fds, size_t count);
 int rs_share_receive(int socket, void *bytes, size_t length, int *fds, size_t count);

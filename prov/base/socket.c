@@ -62,8 +62,7 @@ void rs_socket_shield_standard(void)
 		close(fd);
 }
 
-/* The program may close a standard descriptor at any time, and then print to it or replace it. */
-static int lift_above_standard(int fd)
+int rs_socket_lift(int fd)
 {
 	int lifted;
 
@@ -95,7 +94,7 @@ static int note(int fd)
 
 static int add_to_list(int fd)
 {
-	fd = lift_above_standard(fd);
+	fd = rs_socket_lift(fd);
 	if (fd < 0 || !note(fd))
 		return fd;
 	close(fd);
@@ -133,6 +132,11 @@ int rs_socket_accept(int listener)
 	fd = add_to_list(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 	unlock_list();
 	return fd;
+}
+
+int rs_socket_set(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof(value)) ? -errno : 0;
 }
 
 void rs_socket_close(int fd)

@@ -15,11 +15,20 @@ uint64_t rs_socket_limit(void);
  */
 void rs_socket_shield_standard(void);
 
+/*
+ * The program may also close one later, and then print to it or replace it. Takes the result of a
+ * call that opens a descriptor, and returns one above those three, or a negative errno.
+ */
+int rs_socket_lift(int fd);
+
 /* Both return a nonblocking descriptor above the standard three, or a negative errno. */
 int rs_socket_open(int family, int type);
 int rs_socket_accept(int listener);
 /* Two such descriptors, once a socket has been opened. */
 bool rs_socket_open_pipe(int ends[2]);
+
+/* Sets an option whose value is an int. Returns 0 or a negative errno. */
+int rs_socket_set(int fd, int level, int name, int value);
 
 void rs_socket_close(int fd);
 

@@ -13,7 +13,7 @@ bool rs_stock_refill_slowly(struct rs_stock *stock)
 	return stock->count == RS_STOCK_COUNT;
 }
 
-void *rs_stock_allocate(struct rs_stock *stock, size_t size)
+RS_WARM void *rs_stock_allocate(struct rs_stock *stock, size_t size)
 {
 	void *block = malloc(size);
 

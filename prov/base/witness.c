@@ -8,8 +8,7 @@
 
 void rs_witness_swear_in(struct rs_witness *witness)
 {
-	/* Private memory may be taken from a process that is killed for want of memory, too soon.
-	 */
+	/* Shared, since the OOM reaper may take private pages before the kernel reads the list. */
 	struct robust_list_head *head = mmap(NULL, sizeof(*head), PROT_READ | PROT_WRITE,
 					     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 

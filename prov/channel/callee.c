@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "base/log.h"
-#include "channel/dial.h"
+#include "channel/caller.h"
 #include "channel/lane.h"
 #include "channel/park.h"
 
@@ -74,11 +74,9 @@ static void hang_up_on_junk(struct rs_handshake *handshake)
 	struct rs_hub *hub = handshake->hub;
 	char address[RS_IP_TEXT_SIZE];
 
-	if (hub->site->agenda.now >= hub->junk_quiet_until) {
-		hub->junk_quiet_until = hub->site->agenda.now + JUNK_LOG_PERIOD;
+	if (rs_hub_may_log(hub, &hub->junk_quiet_until, JUNK_LOG_PERIOD))
 		rs_log_info("hung up on a caller at %s that is no Ripstop",
 			    origin_of(handshake->path, address));
-	}
 	rs_callee_hang_up(handshake);
 }
 

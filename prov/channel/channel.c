@@ -179,7 +179,7 @@ void rs_channel_aim_invited(struct rs_channel *channel, const struct rs_invitati
 		rs_channel_call(channel, CALL_BACK_DELAY);
 }
 
-void rs_channel_call(struct rs_channel *channel, uint64_t delay)
+RS_WARM void rs_channel_call(struct rs_channel *channel, uint64_t delay)
 {
 	if (channel->opened || channel->watched || channel->state == RS_CHANNEL_ENDED)
 		return;

@@ -13,8 +13,8 @@
  * times both, and asks for trails for each power of two where pieces win.
  */
 #define RS_WHOLE_LIMIT 16384
-#define RS_ASKED_TRAIL_LIMIT 65536
-#define RS_TRAIL_CLASSES 3
+#define RS_ASKED_TRAIL_LIMIT 131072
+#define RS_TRAIL_CLASSES 4
 
 /* A ring's reader takes back the two lines that it polls, so what lies there is written last. */
 #define RS_POLLED_PAYLOAD (RS_CACHE_LINE + RS_RING_SHORT_FRAME - sizeof(struct rs_wire_message))
@@ -58,22 +58,22 @@ struct rs_channel {
 	bool wants_room; /* something above was told to wait */
 	bool watched;	 /* the timer ticks quickly */
 	bool missing;	 /* the peer has to send the frames up to @last_missed again */
-	bool has_missed; /* one was put back once, so later ones may come too soon */
+	bool has_missed; /* one was put back: later ones may come too soon; no push is kept */
 	uint32_t last_missed;
 	uint64_t rewind_at;
 
 	/* transfer.c and stripe.c */
 	struct rs_list transfers;
-	struct rs_list outflow; /* sources with bytes to cut into pieces */
-	uint64_t outflow_bytes; /* how many */
-	unsigned int sources;	/* among the transfers */
-	uint8_t push_ban;	/* so many more offers must be awaited before one is pushed */
+	struct rs_list outflow;		  /* sources with bytes to cut into pieces */
+	uint64_t outflow_bytes;		  /* how many */
+	unsigned int sources;		  /* among the transfers */
 	uint8_t trails[RS_TRAIL_CLASSES]; /* how many more the peer has asked for */
 	struct rs_list orphans;		  /* pieces on paths that the peer has yet to fence */
 	struct rs_list resends;		  /* pieces that the fence showed not to have landed */
 	struct rs_list undecided; /* sinks that may be fetched directly, waiting their turn */
 	unsigned int deciding;	  /* those that have had it, and are under way */
 	bool deciding_direct;
+	uint8_t push_ban; /* so many more offers must be awaited before one is pushed */
 
 	/* Who the peer is, and how to reach it. */
 	struct rs_identity identity;

@@ -40,7 +40,7 @@ unsigned int rs_choice_spare_pieces(const struct rs_choice *choice, uint64_t len
 	return rs_min(most, class->stretch - class->count);
 }
 
-void rs_choice_count(struct rs_choice *choice, uint64_t length)
+RS_WARM void rs_choice_count(struct rs_choice *choice, uint64_t length)
 {
 	struct rs_choice_class *class = &choice->classes[class_of(length)];
 

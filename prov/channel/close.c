@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "channel/callee.h"
 #include "channel/dial.h"
+#include "channel/pulse.h"
 #include "channel/rail.h"
 #include "channel/stripe.h"
 #include "channel/transfer.h"
@@ -101,14 +102,19 @@ void rs_channel_violation(struct rs_channel *channel, const char *what)
 	rs_channel_end(channel, FI_RIPSTOP_CAUSE_PROTOCOL);
 }
 
+/* After a proof the peer may have opened its end, and would take silence for a death. */
+static bool needs_no_goodbye(const struct rs_channel *channel)
+{
+	return !channel->opened && !channel->replay.count && !channel->proved;
+}
+
 static void start_closing(struct rs_channel *channel, uint8_t flags)
 {
 	struct rs_wire_head head = { .type = RS_FRAME_CLOSE, .flags = flags };
 
 	if (channel->state > RS_CHANNEL_OPEN)
 		return;
-	/* After a proof the peer may have opened its end, and would take silence for a death. */
-	if (!channel->opened && !channel->replay.count && !channel->proved) {
+	if (needs_no_goodbye(channel)) {
 		rs_channel_end(channel, FI_RIPSTOP_CAUSE_NONE);
 		return;
 	}
@@ -140,14 +146,20 @@ void rs_close_retired(struct rs_channel *channel)
 	rs_channel_end(channel, FI_RIPSTOP_CAUSE_PEER_CLOSED);
 }
 
+/* No channel follows that of a connected endpoint, so its end is always news. */
+static bool may_retire(const struct rs_channel *channel)
+{
+	return channel->hub->kind != RS_HUB_CONNECTED;
+}
+
 void rs_close_on_close(struct rs_lane *lane, struct rs_reader *reader)
 {
 	struct rs_channel *channel = lane->channel;
-	struct rs_wire_head head;
+	struct rs_wire_head head = rs_reader_take_head(reader);
 
-	if (rs_reader_take(reader, &head, sizeof(head)) && (head.flags & RS_WIRE_RETIRED))
+	if ((head.flags & RS_WIRE_RETIRED) && may_retire(channel))
 		channel->retired = true;
-	rs_lane_pulse(lane, 0);
+	rs_pulse_send(lane, 0);
 	rs_channel_end(channel, FI_RIPSTOP_CAUSE_PEER_CLOSED);
 }
 
@@ -157,7 +169,7 @@ void rs_channel_retire(struct rs_channel *channel)
 		return;
 	channel->unwanted = true;
 	channel->retire_at = rs_channel_agenda(channel)->now + RETIRE_DELAY;
-	if (!channel->opened && !channel->replay.count && !channel->proved)
+	if (needs_no_goodbye(channel))
 		rs_channel_end(channel, FI_RIPSTOP_CAUSE_NONE);
 	else
 		rs_watch_soon(channel);
@@ -179,10 +191,11 @@ static bool is_idle(struct rs_channel *channel)
  */
 void rs_close_on_retire(struct rs_channel *channel, struct rs_reader *reader)
 {
-	struct rs_wire_head head, stay = { .type = RS_FRAME_STAY };
+	struct rs_wire_head head = rs_reader_take_head(reader), stay = { .type = RS_FRAME_STAY };
 
-	if (rs_reader_take(reader, &head, sizeof(head)) && is_idle(channel) &&
-	    head.detail == channel->sent - channel->retiring) {
+	if (!may_retire(channel)) {
+		rs_channel_violation(channel, "a request to retire a connection");
+	} else if (is_idle(channel) && head.detail == channel->sent - channel->retiring) {
 		channel->retired = true;
 		start_closing(channel, RS_WIRE_RETIRED);
 	} else {

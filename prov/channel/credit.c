@@ -6,7 +6,7 @@
 #define HEADER_FLOOR UINT64_C(32768) /* a sender has this before any grant */
 #define WINDOW_LIMIT (UINT64_C(8) << 20)
 #define TRIAL_WINDOW UINT64_C(8192)
-/* A ring holds two long trails, and a grant is sent only when half of a window is used. */
+/* A link holds two long trails, and a grant is sent only when half of a window is used. */
 #define TRAILS_PER_WINDOW 4
 
 /* Payloads need no floor, since a message can always come without its payload. */
@@ -97,7 +97,7 @@ static bool review(struct rs_channel *channel, enum rs_budget_id id)
 	return changed;
 }
 
-void rs_credit_review(struct rs_channel *channel)
+RS_WARM void rs_credit_review(struct rs_channel *channel)
 {
 	struct rs_wire_grant grant = { .head.type = RS_FRAME_GRANT };
 	bool changed = false;
@@ -130,7 +130,7 @@ static bool was_for_want_of_credit(const struct rs_channel *channel, uint64_t le
 	       credit->granted - credit->received < TRAILS_PER_WINDOW / 2 * length;
 }
 
-void rs_credit_note_offer(struct rs_channel *channel, uint64_t length)
+RS_WARM void rs_credit_note_offer(struct rs_channel *channel, uint64_t length)
 {
 	struct rs_credit *credit = &channel->credits[RS_BUDGET_DATA];
 
@@ -166,7 +166,7 @@ RS_HOT void rs_credit_release(struct rs_channel *channel, enum rs_budget_id id, 
 		rs_credit_review(channel);
 }
 
-void rs_credit_on_grant(struct rs_channel *channel, struct rs_reader *reader)
+RS_WARM void rs_credit_on_grant(struct rs_channel *channel, struct rs_reader *reader)
 {
 	struct rs_wire_grant grant;
 

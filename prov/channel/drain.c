@@ -17,9 +17,9 @@ static int find(const struct rs_site *site, const char *interface)
 	return -1;
 }
 
-bool rs_site_is_drained(const struct rs_site *site, const struct rs_device *device)
+bool rs_site_is_drained(const struct rs_site *site, const char *name)
 {
-	return device->name[0] && find(site, device->name) >= 0;
+	return name[0] && find(site, name) >= 0;
 }
 
 bool rs_site_drain(struct rs_site *site, const char *interface, bool drained)

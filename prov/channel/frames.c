@@ -4,6 +4,7 @@
 #include "channel/close.h"
 #include "channel/lane.h"
 #include "channel/park.h"
+#include "channel/pulse.h"
 #include "channel/rail.h"
 #include "channel/stripe.h"
 #include "channel/transfer.h"
@@ -11,6 +12,16 @@
 
 /* An acknowledgement travels alone once so much waits for it. */
 #define OWED_LIMIT (RS_REPLAY_LIMIT / 8)
+
+/* Far above what new operations and the answers to a peer's one-sided ones can add up to. */
+#define REPLAY_CEILING (16 * RS_REPLAY_LIMIT)
+
+/* A held message's pull and answer take less than it was charged, so its budget bounds those. */
+static bool is_flooded(const struct rs_channel *channel)
+{
+	return channel->replay.bytes >
+	       rs_max(REPLAY_CEILING, channel->hub->budgets[RS_BUDGET_HEADERS].size);
+}
 
 static bool has_room(const struct rs_channel *channel)
 {
@@ -25,6 +36,10 @@ void *rs_channel_reserve_kept(struct rs_channel *channel, size_t length, bool mu
 		return NULL;
 	if (!must && !has_room(channel)) {
 		channel->wants_room = true;
+		return NULL;
+	}
+	if (must && is_flooded(channel)) {
+		rs_channel_violation(channel, "ever more requests, and took none of the answers");
 		return NULL;
 	}
 	channel->reserved = rs_replay_append(&channel->replay, channel->hub->site, length, must);
@@ -51,8 +66,8 @@ void rs_channel_commit_kept(struct rs_channel *channel, enum rs_urgency urgency)
 		rs_park_wake(channel);
 }
 
-void rs_channel_send(struct rs_channel *channel, const void *head, size_t head_length,
-		     const void *tail, size_t tail_length)
+RS_WARM void rs_channel_send(struct rs_channel *channel, const void *head, size_t head_length,
+			     const void *tail, size_t tail_length)
 {
 	char *frame = rs_channel_reserve(channel, head_length + tail_length);
 
@@ -167,7 +182,7 @@ RS_HOT void rs_channel_pause(struct rs_channel *channel)
 		channel->primary->path->pause = true;
 }
 
-static void take_own_frame(struct rs_lane *lane, uint8_t type, struct rs_reader reader)
+static RS_WARM void take_own_frame(struct rs_lane *lane, uint8_t type, struct rs_reader reader)
 {
 	struct rs_channel *channel = lane->channel;
 
@@ -268,7 +283,7 @@ void rs_frames_arrive_numbered(struct rs_path *path, const void *bytes, size_t l
 
 	/* The handlers may close the lane, but the channel's memory lasts until a task runs. */
 	if (*reader.next == RS_FRAME_PULSE) {
-		rs_lane_on_pulse(lane, &reader);
+		rs_pulse_take(lane, &reader);
 	} else if (envelope.sequence == channel->received) {
 		owe_acknowledgement(channel, length);
 		channel->missing &= envelope.sequence != channel->last_missed;
@@ -284,7 +299,7 @@ void rs_frames_arrive_numbered(struct rs_path *path, const void *bytes, size_t l
 	}
 
 	if (channel->owed >= OWED_LIMIT && channel->primary)
-		rs_lane_pulse(channel->primary, 0);
+		rs_pulse_send(channel->primary, 0);
 	if (first)
 		rs_stripe_pump(channel);
 	if (released)

@@ -18,6 +18,14 @@ void rs_hub_draw(struct rs_hub *hub, void *bytes, size_t size)
 	memcpy(bytes, drawn, rs_min(size, sizeof(drawn)));
 }
 
+bool rs_hub_may_log(const struct rs_hub *hub, uint64_t *quiet_until, uint64_t period)
+{
+	if (hub->site->agenda.now < *quiet_until)
+		return false;
+	*quiet_until = hub->site->agenda.now + period;
+	return true;
+}
+
 void rs_hub_init(struct rs_hub *hub, struct rs_site *site, const struct rs_hub_attr *attr,
 		 const struct rs_hub_events *events)
 {
@@ -137,37 +145,38 @@ static uint8_t number_device(const struct rs_site *site, size_t index)
 	return rs_min(first, UINT8_MAX);
 }
 
-/* The source of a default route is the likeliest to be reached, so room is kept for it. */
-static size_t count_routed(const struct rs_hub *hub)
+/* Room is kept for the addresses that are likeliest to be reached. */
+static size_t count_likeliest(const struct rs_hub *hub)
 {
 	size_t count = 0;
 
 	for (size_t i = 0; i < hub->site->local_count; i++)
-		count += hub->site->locals[i].routed && rs_hub_may_use(hub, &hub->site->locals[i]);
+		count += hub->site->locals[i].likeliest &&
+			 rs_hub_may_use(hub, &hub->site->locals[i]);
 	return count;
 }
 
-static bool is_routed(const struct rs_hub *hub, const struct rs_ip *ip)
+static bool is_likeliest(const struct rs_hub *hub, const struct rs_ip *ip)
 {
 	const struct rs_local *local = rs_site_find_local(hub->site, ip);
 
-	return local && local->routed;
+	return local && local->likeliest;
 }
 
 size_t rs_hub_contacts(const struct rs_hub *hub, struct rs_wire_contact contacts[RS_CONTACT_LIMIT])
 {
 	const struct rs_site *site = hub->site;
-	size_t count = 0, routed_left = count_routed(hub);
+	size_t count = 0, likeliest_left = count_likeliest(hub);
 
 	for (size_t i = 0; i < site->local_count && count < RS_CONTACT_LIMIT; i++) {
 		const struct rs_local *local = &site->locals[i];
 
 		if (!rs_hub_may_use(hub, local))
 			continue;
-		routed_left -= local->routed;
+		likeliest_left -= local->likeliest;
 		/* Loopback comes last, and from another host it would lead to a stranger. */
 		if ((count && rs_ip_is_loopback(&local->subnet.ip)) ||
-		    (!local->routed && count + routed_left >= RS_CONTACT_LIMIT))
+		    (!local->likeliest && count + likeliest_left >= RS_CONTACT_LIMIT))
 			continue;
 		contacts[count++] = (struct rs_wire_contact){
 			.ip = local->subnet.ip,
@@ -201,16 +210,16 @@ void rs_hub_name(const struct rs_hub *hub, struct rs_name *name)
 {
 	struct rs_wire_contact contacts[RS_CONTACT_LIMIT];
 	size_t count = rs_hub_contacts(hub, contacts);
-	size_t room = sizeof(name->addresses); /* for those that are not routed */
+	size_t room = sizeof(name->addresses); /* for the others */
 
 	for (size_t i = 0; i < count; i++)
-		room -= is_routed(hub, &contacts[i].ip) ? rs_name_size_of(&contacts[i].ip) : 0;
+		room -= is_likeliest(hub, &contacts[i].ip) ? rs_name_size_of(&contacts[i].ip) : 0;
 	rs_name_init(name, RS_NAME_SECRET, hub->secret, hub->port);
 	/* Only two IPv6 addresses fit, so each device gets one in before any gets two. */
 	for (int seconds = 0; seconds < 2; seconds++) {
 		for (size_t i = 0; i < count; i++) {
 			const struct rs_ip *ip = &contacts[i].ip;
-			size_t size = is_routed(hub, ip) ? 0 : rs_name_size_of(ip);
+			size_t size = is_likeliest(hub, ip) ? 0 : rs_name_size_of(ip);
 
 			if (is_second(contacts, i) == seconds && size <= room &&
 			    rs_name_add(name, ip))

@@ -29,7 +29,7 @@ struct rs_hub_attr {
 	struct rs_auth_key auth_key;
 };
 
-/* None is raised inside a call from above. */
+/* None is raised inside a call from above, but for @opened of a channel to the hub itself. */
 struct rs_hub_events {
 	/* A caller wants a channel: returns one fresh from rs_channel_init(), or NULL. */
 	struct rs_channel *(*make_channel)(struct rs_hub *hub);
@@ -81,7 +81,7 @@ struct rs_hub {
 	struct rs_list knocks;
 	size_t redials;	      /* calls under way for channels that have a working path */
 	uint64_t quiet_until; /* of the log of callers who were turned away */
-	uint64_t junk_quiet_until;
+	uint64_t junk_quiet_until, version_quiet_until;
 	struct rs_lending lending;
 	struct rs_choice choice;
 };
@@ -129,6 +129,8 @@ struct rs_channel *rs_hub_find(struct rs_hub *hub, const struct rs_identity *ide
 /* For the rest of this folder. */
 struct rs_channel *rs_hub_find_id(struct rs_hub *hub, const struct rs_channel_id *id);
 void rs_hub_draw(struct rs_hub *hub, void *bytes, size_t size);
+/* True at most once in each @period, for the kind of line that *@quiet_until is kept for. */
+bool rs_hub_may_log(const struct rs_hub *hub, uint64_t *quiet_until, uint64_t period);
 bool rs_hub_may_use(const struct rs_hub *hub, const struct rs_local *local);
 bool rs_hub_may_carry(const struct rs_hub *hub, const struct rs_link *link);
 /* The links that span hosts, may carry data and work on @device, or on some if that is NULL. */

@@ -6,14 +6,11 @@
 #include "channel/dial.h"
 #include "channel/frames.h"
 #include "channel/park.h"
+#include "channel/pulse.h"
 #include "channel/rail.h"
 #include "channel/stripe.h"
 #include "channel/transfer.h"
 #include "channel/watch.h"
-
-/* More than any MTU, so that a route which drops large packets drops this. */
-#define PROBE_SIZE 16384
-#define PROBE_PATIENCE (100 * RS_MILLISECOND)
 
 static void on_room(struct rs_path *path)
 {
@@ -22,7 +19,7 @@ static void on_room(struct rs_path *path)
 
 	lane->full = false;
 	if (lane->pulse_due)
-		rs_lane_pulse(lane, 0);
+		rs_pulse_send(lane, 0);
 	if (lane == channel->primary)
 		rs_channel_transmit(channel, RS_SEND_SOON);
 	/* Operations go before pieces, which would take all the room that there ever is. */
@@ -75,7 +72,7 @@ static bool is_better(const struct rs_lane *lane, const struct rs_lane *other)
 	return rs_stripe_is_far_slower(other, lane);
 }
 
-static void rewind_frames(struct rs_channel *channel)
+void rs_lane_rewind_frames(struct rs_channel *channel)
 {
 	channel->counts.replayed += channel->replay.count - channel->replay.unsent_count;
 	rs_arrears_settle(&channel->hub->site->arrears);
@@ -96,7 +93,7 @@ void rs_lane_choose_primary(struct rs_channel *channel)
 		return;
 	channel->primary = best;
 	channel->eager_size = best->path->ops->eager_size;
-	rewind_frames(channel);
+	rs_lane_rewind_frames(channel);
 }
 
 static void free_lane(struct rs_lane *lane, bool gently)
@@ -191,66 +188,8 @@ void rs_lane_on_fence(struct rs_channel *channel, struct rs_reader *reader)
 	rs_stripe_fenced(channel, fence.epoch, fence.head.detail);
 }
 
-struct pulse {
-	struct rs_wire_envelope envelope;
-	struct rs_wire_head head;
-};
-
-static bool send_pulse(struct rs_lane *lane, struct pulse *pulse, size_t length, uint8_t flags)
-{
-	*pulse = (struct pulse){
-		.envelope.acknowledged = lane->channel->received,
-		.head = { .type = RS_FRAME_PULSE, .flags = flags, .detail = lane->landed },
-	};
-	rs_watch_quicken(lane->channel);
-	if (!lane->path->ops->send(lane->path, pulse, length, RS_SEND_SOON))
-		return false;
-	lane->rail->sent += length;
-	lane->landed_told = lane->landed;
-	lane->channel->owed = 0;
-	return true;
-}
-
-void rs_lane_pulse(struct rs_lane *lane, uint8_t flags)
-{
-	struct pulse pulse;
-
-	if (lane->path->ops->lossless)
-		return;
-	flags |= lane->pulse_flags;
-	lane->pulse_due = !send_pulse(lane, &pulse, sizeof(pulse), flags);
-	lane->pulse_flags = lane->pulse_due ? flags : 0;
-}
-
-void rs_lane_probe(struct rs_lane *lane)
-{
-	union {
-		struct pulse pulse;
-		char padding[PROBE_SIZE];
-	} probe = { .padding = { 0 } };
-
-	if (send_pulse(lane, &probe.pulse, sizeof(probe), RS_WIRE_PROBE | RS_WIRE_ACKNOWLEDGE_NOW))
-		lane->probed_at = rs_channel_agenda(lane->channel)->now | 1;
-}
-
-static void take_probe_answer(struct rs_lane *lane)
-{
-	struct rs_channel *channel = lane->channel;
-	uint64_t now = rs_channel_agenda(channel)->now;
-	uint64_t patience = PROBE_PATIENCE + 4 * channel->primary->round_trip;
-
-	lane->proven = now <= lane->probed_at + patience || lane == channel->primary;
-	lane->probed_at = 0;
-	/* The peer may only have been busy, so the first tries come soon. */
-	lane->probe_at = now + rs_min(now - lane->born, 4 * RS_SECOND);
-	if (!lane->proven)
-		return;
-	rs_rail_recovered(channel, lane);
-	rs_lane_choose_primary(channel);
-}
-
 /* The peer had no piece on its way, so it needs no fence in return. */
-static void take_parking(struct rs_lane *lane, uint32_t landed)
+void rs_lane_on_parking(struct rs_lane *lane, uint32_t landed)
 {
 	struct rs_channel *channel = lane->channel;
 	uint32_t epoch = lane->epoch;
@@ -263,25 +202,6 @@ static void take_parking(struct rs_lane *lane, uint32_t landed)
 	if (!channel->lane_count)
 		rs_park_enter(channel);
 	rs_watch_soon(channel);
-}
-
-void rs_lane_on_pulse(struct rs_lane *lane, struct rs_reader *reader)
-{
-	struct rs_wire_head head;
-
-	if (!rs_reader_take(reader, &head, sizeof(head)))
-		return;
-	if (head.flags & RS_WIRE_PARK) {
-		take_parking(lane, head.detail);
-		return;
-	}
-	if (head.flags & RS_WIRE_REWIND)
-		rewind_frames(lane->channel);
-	if (head.flags & RS_WIRE_ACKNOWLEDGE_NOW)
-		rs_lane_pulse(lane, head.flags & RS_WIRE_PROBE);
-	else if ((head.flags & RS_WIRE_PROBE) && lane->probed_at)
-		take_probe_answer(lane);
-	rs_stripe_receipt(lane, head.detail);
 }
 
 static void open_channel(struct rs_channel *channel)
@@ -370,7 +290,7 @@ void rs_lane_attach(struct rs_channel *channel, struct rs_path *path, uint32_t e
 	if (first) {
 		open_channel(channel);
 	} else {
-		rs_lane_probe(lane);
+		rs_pulse_probe(lane);
 		rs_lane_choose_primary(channel);
 	}
 	rs_channel_make_room(channel);

@@ -14,11 +14,10 @@ struct rs_lane {
 	uint64_t born;
 	uint32_t epoch; /* both ends know it by this; a later path has a higher one */
 
-	bool confirmed; /* a frame came by it, so the peer has it too and could fence it */
-	bool proven;	/* large packets get through it in good time */
-	bool stalled;	/* the peer's host has stopped acknowledging it */
-	bool pulse_due; /* a pulse waits for room, with @pulse_flags */
-	uint8_t pulse_flags;
+	bool confirmed;	    /* a frame came by it, so the peer has it too and could fence it */
+	bool proven;	    /* large packets get through it in good time */
+	bool stalled;	    /* the peer's host has stopped acknowledging it */
+	bool pulse_due;	    /* a pulse waits for room, with @pulse_flags */
 	uint64_t probed_at; /* 0 unless a probe is under way */
 	uint64_t probe_at;
 
@@ -34,6 +33,7 @@ struct rs_lane {
 	uint32_t pieces_sent;
 	uint32_t landed, landed_told; /* of the peer's pieces */
 	bool full;
+	uint8_t pulse_flags;
 	uint64_t measured_bytes, measured_time, measured_at;
 };
 
@@ -58,13 +58,11 @@ void rs_lane_choose_primary(struct rs_channel *channel);
 
 bool rs_lane_any_working(const struct rs_channel *channel);
 
-/* Sends an acknowledgement and the count of landed pieces, now or when there is room. */
-void rs_lane_pulse(struct rs_lane *lane, uint8_t flags);
+/* Sends again, on the primary lane, every frame that is not acknowledged. */
+void rs_lane_rewind_frames(struct rs_channel *channel);
 
-/* Sends a large pulse. If it is answered in good time, the lane is proven. */
-void rs_lane_probe(struct rs_lane *lane);
-
-void rs_lane_on_pulse(struct rs_lane *lane, struct rs_reader *reader);
+/* The peer has closed the lane as idle, after @landed of its pieces. It is freed. */
+void rs_lane_on_parking(struct rs_lane *lane, uint32_t landed);
 void rs_lane_on_fence(struct rs_channel *channel, struct rs_reader *reader);
 
 #endif

@@ -45,7 +45,7 @@ bool rs_lending_lends(struct rs_transfer *source, const struct rs_path *path)
 	return source->lending == RS_LENDING_LENT;
 }
 
-void rs_lending_stop(struct rs_transfer *source, bool answered)
+RS_WARM void rs_lending_stop(struct rs_transfer *source, bool answered)
 {
 	struct rs_hub *hub = source->channel->hub;
 	struct rs_lending *lending = &hub->lending;

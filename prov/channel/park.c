@@ -3,7 +3,8 @@
 
 #include "base/log.h"
 #include "channel/dial.h"
-#include "channel/rail.h"
+#include "channel/lane.h"
+#include "channel/pulse.h"
 #include "channel/transfer.h"
 #include "channel/watch.h"
 
@@ -43,7 +44,7 @@ static void park_some(struct rs_task *task)
 		if (!can_park(channel))
 			continue;
 		rs_list_for_each(lane, &channel->lanes, struct rs_lane, node)
-			rs_lane_pulse(lane, RS_WIRE_PARK);
+			rs_pulse_send(lane, RS_WIRE_PARK);
 		rs_lane_close_all(channel, true);
 		rs_park_enter(channel);
 		if (++count == PARKED_AT_ONCE)

@@ -9,7 +9,6 @@
 #include "channel/caller.h"
 #include "channel/rail.h"
 
-#define FAR_SLOWER 8
 #define HISTORY_LIMIT 16
 
 struct plan {
@@ -27,7 +26,7 @@ static bool is_marked(const struct rs_interface_filter *filter, const struct rs_
 
 enum rs_rail_role rs_rail_local_role(const struct rs_site *site, const struct rs_local *local)
 {
-	if (rs_site_is_drained(site, local->device))
+	if (rs_site_is_drained(site, local->device->name))
 		return RS_RAIL_DRAINED;
 	if (is_marked(&site->settings.standby, local))
 		return RS_RAIL_STANDBY;
@@ -62,7 +61,7 @@ bool rs_rail_may_call_on(const struct rs_channel *channel, const struct rs_link 
 static bool is_drained(const struct plan *plan, const struct rs_device *device,
 		       const struct rs_wire_contact *contact)
 {
-	return (device && rs_site_is_drained(plan->site, device)) ||
+	return (device && rs_site_is_drained(plan->site, device->name)) ||
 	       (contact && contact->role >= RS_RAIL_DRAINED);
 }
 
@@ -281,7 +280,7 @@ static void give_roles(struct rs_channel *channel)
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
 		uint64_t speed = speed_of(channel, rail);
 
-		if (rail->role == RS_RAIL_NORMAL && speed && speed * FAR_SLOWER < fastest)
+		if (rail->role == RS_RAIL_NORMAL && speed && speed * RS_FAR_SLOWER < fastest)
 			rail->role = RS_RAIL_STANDBY;
 	}
 }

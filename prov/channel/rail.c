@@ -7,7 +7,6 @@
 #include "channel/dial.h"
 #include "channel/watch.h"
 
-#define RAIL_LIMIT 128
 /* A lane that dies younger than this has flapped, and its rail waits twice as long each time. */
 #define STEADY_AGE (10 * RS_SECOND)
 #define FIRST_DAMPING (100 * RS_MILLISECOND)
@@ -36,7 +35,7 @@ struct rs_rail *rs_rail_get(struct rs_channel *channel, struct rs_link *link,
 		count++;
 	}
 	if (!found) {
-		found = count < RAIL_LIMIT ? malloc(sizeof(*found)) : NULL;
+		found = count < RS_RAIL_LIMIT ? malloc(sizeof(*found)) : NULL;
 		if (!found)
 			return NULL;
 		*found = (struct rs_rail){
@@ -113,6 +112,12 @@ void rs_rail_recovered(struct rs_channel *channel, const struct rs_lane *lane)
 		rs_site_tell_recovery(channel->hub->site, lane->rail->device);
 }
 
+void rs_rail_stuck(struct rs_channel *channel, const struct rs_lane *lane, const char *why)
+{
+	if (lane->rail->device)
+		rs_site_tell_failure(channel->hub->site, lane->rail->device, lane->born, why);
+}
+
 void rs_rail_failed(struct rs_channel *channel, const struct rs_lane *lane, const char *why)
 {
 	uint64_t now = rs_channel_agenda(channel)->now;
@@ -125,11 +130,10 @@ void rs_rail_failed(struct rs_channel *channel, const struct rs_lane *lane, cons
 	rail->leisure_at = now + rs_dial_jitter(channel, FIRST_DAMPING << rail->flaps);
 	if (lane->proven && now - lane->born >= STEADY_AGE)
 		rail->small_packets = false;
-	if (why)
-		rs_site_observe(channel->hub->site, RS_INCIDENT_PATH_FAILED, rail->device, channel,
-				why);
-	if (why && rail->device)
-		rs_site_tell_failure(channel->hub->site, rail->device, lane->born, why);
+	if (!why)
+		return;
+	rs_site_observe(channel->hub->site, RS_INCIDENT_PATH_FAILED, rail->device, channel, why);
+	rs_rail_stuck(channel, lane, why);
 }
 
 bool rs_rail_all_refuse(const struct rs_channel *channel)

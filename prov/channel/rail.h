@@ -6,6 +6,10 @@
 
 #include "channel/lane.h"
 
+#define RS_RAIL_LIMIT 128
+/* A rail that is more than so many times slower than the fastest stands by. */
+#define RS_FAR_SLOWER 8
+
 /* Best first. The numbers are part of the wire format. */
 enum rs_rail_role {
 	RS_RAIL_PREFERRED,
@@ -60,6 +64,8 @@ enum rs_rail_role rs_rail_local_role(const struct rs_site *site, const struct rs
 /* What becomes of its lanes. @why is for the user, who is told nothing if it is NULL. */
 void rs_rail_attached(struct rs_channel *channel, struct rs_rail *rail, struct rs_lane *lane);
 void rs_rail_recovered(struct rs_channel *channel, const struct rs_lane *lane);
+/* The lane is kept, for want of another, though nothing has got through it for a while. */
+void rs_rail_stuck(struct rs_channel *channel, const struct rs_lane *lane, const char *why);
 void rs_rail_failed(struct rs_channel *channel, const struct rs_lane *lane, const char *why);
 
 /* Whether every address that counts has refused calls for long enough to mean a death. */

@@ -38,17 +38,14 @@ void rs_seal_greet(struct rs_hub *hub, struct rs_wire_greeting *greeting)
 
 bool rs_seal_may_complain(struct rs_hub *hub)
 {
-	if (hub->site->agenda.now < hub->quiet_until)
-		return false;
-	hub->quiet_until = hub->site->agenda.now + COMPLAINT_PERIOD;
-	return true;
+	return rs_hub_may_log(hub, &hub->quiet_until, COMPLAINT_PERIOD);
 }
 
 bool rs_seal_agree(struct rs_hub *hub, const struct rs_wire_greeting *theirs)
 {
 	if (theirs->oldest <= RS_WIRE_NEWEST && theirs->newest >= RS_WIRE_OLDEST)
 		return true;
-	if (rs_seal_may_complain(hub))
+	if (rs_hub_may_log(hub, &hub->version_quiet_until, COMPLAINT_PERIOD))
 		rs_log_user("peer %08x speaks wire versions %u to %u, and this end %u to %u: "
 			    "upgrade the older Ripstop",
 			    rs_identity_short(&theirs->identity), theirs->oldest, theirs->newest,

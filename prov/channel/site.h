@@ -128,7 +128,7 @@ bool rs_site_is_ambiguous(const struct rs_site *site, const struct rs_device *de
  * Returns false if too many are drained.
  */
 bool rs_site_drain(struct rs_site *site, const char *interface, bool drained);
-bool rs_site_is_drained(const struct rs_site *site, const struct rs_device *device);
+bool rs_site_is_drained(const struct rs_site *site, const char *name);
 
 /* Worst last. */
 enum rs_drain_state {

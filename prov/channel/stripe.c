@@ -1,6 +1,7 @@
 /* stripe.c: each piece goes to the lane that would finish it first, by its measured rate. */
 #include "channel/stripe.h"
 
+#include "channel/pulse.h"
 #include "channel/rail.h"
 #include "channel/watch.h"
 
@@ -10,7 +11,6 @@
 #define SMALLEST_PIECE 32768
 #define MEASURE_TIME (50 * RS_MILLISECOND)
 #define MEASURE_LIFE RS_SECOND
-#define FAR_SLOWER 8
 #define PIECES_PER_RECEIPT 32
 /* A transfer lets those behind it have a turn after so many bytes. */
 #define TURN_BYTES (UINT64_C(4) << 20)
@@ -45,7 +45,7 @@ bool rs_stripe_is_far_slower(const struct rs_lane *lane, const struct rs_lane *o
 
 	/* A short measurement may tell only that the peer was descheduled. */
 	return rate && lane->measured_time >= MEASURE_TIME / 2 &&
-	       rate * FAR_SLOWER < rate_of(other);
+	       rate * RS_FAR_SLOWER < rate_of(other);
 }
 
 static bool carries(const struct rs_lane *lane)
@@ -105,7 +105,7 @@ static struct rs_lane *choose_among_many(struct rs_channel *channel, uint64_t *s
 		uint64_t piece = rs_min(bytes_in(rate, PIECE_TIME), share);
 
 		piece = rs_min(*size, rs_max(piece, SMALLEST_PIECE));
-		if (!carries(lane) || lane->full || rate * FAR_SLOWER < rate_of(fastest) ||
+		if (!carries(lane) || lane->full || rate * RS_FAR_SLOWER < rate_of(fastest) ||
 		    lane->in_flight > bytes_in(rate, WINDOW_TIME + lane->round_trip) + piece ||
 		    finish_time(lane, piece) > finish_time(fastest, pending))
 			continue;
@@ -133,8 +133,8 @@ static struct rs_lane *choose(struct rs_transfer *source, uint64_t *size)
 	struct rs_lane *primary = channel->primary;
 	uint64_t limit = primary->path->ops->piece_size;
 
-	/* Through shared memory the two copies overlap only if there are several pieces. */
-	if (primary->path->ops->lossless)
+	/* Through shared memory two cores can copy at once only if there are several pieces. */
+	if (primary->path->ops->lossless && !rs_site_shares_core(channel->hub->site))
 		limit = rs_min(limit, rs_max(rs_round_up(source->wanted / 4, 4096), limit / 4));
 	*size = rs_min(*size, limit);
 	/* A pushed piece must not overtake its offer, so it goes where the frames go. */
@@ -282,7 +282,7 @@ void rs_stripe_pump(struct rs_channel *channel)
 	}
 }
 
-void rs_stripe_landed(struct rs_path *path, const struct rs_piece *piece)
+RS_WARM void rs_stripe_landed(struct rs_path *path, const struct rs_piece *piece)
 {
 	struct rs_lane *lane = path->owner;
 	struct rs_channel *channel = lane->channel;
@@ -293,11 +293,11 @@ void rs_stripe_landed(struct rs_path *path, const struct rs_piece *piece)
 		/* With several lanes the receipts pace the sender and measure each lane. */
 		if (channel->lane_count > 1 ||
 		    lane->landed - lane->landed_told >= PIECES_PER_RECEIPT)
-			rs_lane_pulse(lane, 0);
+			rs_pulse_send(lane, 0);
 		rs_watch_quicken(channel);
 	}
 	if (rs_transfer_landed(channel, piece) && lane->landed != lane->landed_told)
-		rs_lane_pulse(lane, 0);
+		rs_pulse_send(lane, 0);
 }
 
 /* Only time in which the lane had work counts, and older measurements fade. */

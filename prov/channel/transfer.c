@@ -44,7 +44,7 @@ static void start(struct rs_transfer *transfer, struct rs_channel *channel,
 	rs_table_insert(&channel->hub->transfers, &transfer->by_id, hash_of(channel, id));
 }
 
-struct rs_transfer *rs_transfer_find(struct rs_channel *channel, uint64_t id)
+RS_WARM struct rs_transfer *rs_transfer_find(struct rs_channel *channel, uint64_t id)
 {
 	rs_table_for_each(transfer, &channel->hub->transfers, hash_of(channel, id),
 			  struct rs_transfer, by_id) {
@@ -79,8 +79,8 @@ static uint32_t push_size(struct rs_transfer *source)
 	return path->ops->push_size / (rs_lending_lends(source, path) ? 8 : 1);
 }
 
-void rs_transfer_offer(struct rs_transfer *transfer, struct rs_channel *channel,
-		       struct rs_wire_offer *offer)
+RS_WARM void rs_transfer_offer(struct rs_transfer *transfer, struct rs_channel *channel,
+			       struct rs_wire_offer *offer)
 {
 	struct rs_path *path = channel->primary ? channel->primary->path : NULL;
 
@@ -96,7 +96,7 @@ void rs_transfer_offer(struct rs_transfer *transfer, struct rs_channel *channel,
 }
 
 /* A source sends its bytes up to @wanted, to the sink @remote. */
-static void want(struct rs_transfer *source, uint64_t remote, uint64_t wanted)
+static RS_WARM void want(struct rs_transfer *source, uint64_t remote, uint64_t wanted)
 {
 	struct rs_channel *channel = source->channel;
 
@@ -113,7 +113,8 @@ static void want(struct rs_transfer *source, uint64_t remote, uint64_t wanted)
 	channel->outflow_bytes += wanted - source->moved;
 }
 
-void rs_transfer_commit_offer(struct rs_transfer *transfer, size_t length, enum rs_urgency urgency)
+RS_WARM void rs_transfer_commit_offer(struct rs_transfer *transfer, size_t length,
+				      enum rs_urgency urgency)
 {
 	/* The first piece takes the frame along. */
 	rs_channel_commit(transfer->channel, length, transfer->wanted ? RS_SEND_SOON : urgency);
@@ -123,14 +124,14 @@ void rs_transfer_commit_offer(struct rs_transfer *transfer, size_t length, enum 
 	rs_stripe_pump(transfer->channel);
 }
 
-bool rs_transfer_may_trail(struct rs_channel *channel, size_t length)
+RS_WARM bool rs_transfer_may_trail(struct rs_channel *channel, size_t length)
 {
 	return length > RS_INJECT_SIZE && length <= RS_TRAIL_LIMIT && channel->primary &&
 	       channel->primary->path->ops->lossless && !rs_transfer_find(channel, RS_TRAIL);
 }
 
-void rs_transfer_take_trail(struct rs_transfer *transfer, struct rs_channel *channel,
-			    uint64_t remote)
+RS_WARM void rs_transfer_take_trail(struct rs_transfer *transfer, struct rs_channel *channel,
+				    uint64_t remote)
 {
 	start(transfer, channel, RS_TRANSFER_SINK, RS_TRAIL);
 	transfer->remote = remote;
@@ -180,6 +181,7 @@ static bool fetch_directly(struct rs_transfer *sink)
 		.sink = sink->id,
 		.buffer = &sink->buffer,
 		.length = sink->length,
+		.optional = rs_hub_cannot_time(sink->channel->hub),
 	};
 	/* A peer that waits for a core, or fetches too, is hardly ever there to take its half. */
 	bool alone = sink->channel->sources || rs_site_shares_core(sink->channel->hub->site);
@@ -189,7 +191,7 @@ static bool fetch_directly(struct rs_transfer *sink)
 }
 
 /* The two methods never run together, or neither could be timed. */
-static void decide(struct rs_channel *channel)
+static RS_WARM void decide(struct rs_channel *channel)
 {
 	struct rs_hub *hub = channel->hub;
 	struct rs_transfer *sink;
@@ -239,6 +241,20 @@ void rs_transfer_fetch(struct rs_transfer *transfer, struct rs_channel *channel,
 	decide(channel);
 }
 
+/* Where ranks take turns nobody is there to help, and each step would meet cold memory. */
+RS_WARM bool rs_transfer_fetch_now(struct rs_channel *channel, const struct rs_wire_offer *offer,
+				   const struct rs_buffer *buffer, uint64_t length)
+{
+	struct rs_path *path = channel->in_place;
+
+	return path && path->ops->fetch_now && offer->exposure.words[0] &&
+	       rs_hub_cannot_time(channel->hub) &&
+	       path->ops->fetch_now(path, &(struct rs_fetch){ .exposure = offer->exposure,
+							      .buffer = buffer,
+							      .length = length,
+							      .optional = true });
+}
+
 static void stop_deciding(struct rs_transfer *sink)
 {
 	sink->channel->deciding -= sink->deciding;
@@ -246,7 +262,7 @@ static void stop_deciding(struct rs_transfer *sink)
 }
 
 /* @revoke: the peer has not said that it is done. */
-static void stop(struct rs_transfer *transfer, bool revoke)
+static RS_WARM void stop(struct rs_transfer *transfer, bool revoke)
 {
 	struct rs_channel *channel = transfer->channel;
 
@@ -283,17 +299,31 @@ void rs_transfer_withdraw(struct rs_transfer *transfer, enum fi_ripstop_cause ca
 		rs_transfer_answer(transfer->channel, transfer->remote, cause);
 }
 
-void rs_transfer_answer(struct rs_channel *channel, uint64_t id, enum fi_ripstop_cause cause)
+static RS_WARM void send_answer(struct rs_channel *channel, uint64_t id,
+				enum fi_ripstop_cause cause, enum rs_urgency urgency)
 {
-	struct rs_wire_answer *answer = rs_channel_reserve(channel, sizeof(*answer));
+	struct rs_wire_answer *frame = rs_channel_reserve(channel, sizeof(*frame));
 
-	if (!answer)
+	if (!frame)
 		return;
-	*answer = (struct rs_wire_answer){ { .type = RS_FRAME_ANSWER, .detail = cause }, id };
-	rs_channel_commit(channel, sizeof(*answer), RS_SEND_SOON);
+	*frame = (struct rs_wire_answer){ { .type = RS_FRAME_ANSWER, .detail = cause }, id };
+	rs_channel_commit(channel, sizeof(*frame), urgency);
 }
 
-void rs_transfer_on_answer(struct rs_channel *channel, struct rs_reader *reader)
+void rs_transfer_answer(struct rs_channel *channel, uint64_t id, enum fi_ripstop_cause cause)
+{
+	send_answer(channel, id, cause, RS_SEND_SOON);
+}
+
+/* With other transfers under way this is no dialogue, and the caller will poll before it sends. */
+RS_WARM void rs_transfer_answer_received(struct rs_channel *channel, uint64_t id,
+					 enum fi_ripstop_cause cause)
+{
+	send_answer(channel, id, cause,
+		    !cause && rs_list_empty(&channel->transfers) ? RS_SEND_LATER : RS_SEND_SOON);
+}
+
+RS_WARM void rs_transfer_on_answer(struct rs_channel *channel, struct rs_reader *reader)
 {
 	struct rs_wire_answer answer;
 	struct rs_transfer *transfer;
@@ -356,7 +386,7 @@ void rs_transfer_on_pull(struct rs_channel *channel, struct rs_reader *reader)
 	rs_stripe_pump(channel);
 }
 
-static void finish_sink(struct rs_transfer *sink)
+static RS_WARM void finish_sink(struct rs_transfer *sink)
 {
 	struct rs_hub *hub = sink->channel->hub;
 
@@ -377,7 +407,8 @@ static struct rs_transfer *find_pulling(struct rs_channel *channel, uint64_t id)
 	return sink && !sink->direct && !rs_list_linked(&sink->queue) ? sink : NULL;
 }
 
-const struct rs_buffer *rs_transfer_place(struct rs_path *path, const struct rs_piece *piece)
+RS_WARM const struct rs_buffer *rs_transfer_place(struct rs_path *path,
+						  const struct rs_piece *piece)
 {
 	struct rs_channel *channel = ((struct rs_lane *)path->owner)->channel;
 	struct rs_transfer *sink = find_pulling(channel, piece->sink);
@@ -392,7 +423,7 @@ const struct rs_buffer *rs_transfer_place(struct rs_path *path, const struct rs_
 }
 
 /* The fence sees to it that each byte lands once, so counting them is enough. */
-bool rs_transfer_landed(struct rs_channel *channel, const struct rs_piece *piece)
+RS_WARM bool rs_transfer_landed(struct rs_channel *channel, const struct rs_piece *piece)
 {
 	struct rs_transfer *sink = find_pulling(channel, piece->sink);
 

@@ -68,6 +68,10 @@ void rs_transfer_take_trail(struct rs_transfer *transfer, struct rs_channel *cha
 void rs_transfer_fetch(struct rs_transfer *transfer, struct rs_channel *channel,
 		       const struct rs_wire_offer *offer, bool awaited);
 
+/* The same with no transfer, where that pays. Returns whether all is in place, to be answered. */
+bool rs_transfer_fetch_now(struct rs_channel *channel, const struct rs_wire_offer *offer,
+			   const struct rs_buffer *buffer, uint64_t length);
+
 /*
  * Ends it with no callback: no path touches its buffer once this returns. The peer's end of a
  * source or sink finishes with @cause.
@@ -78,6 +82,9 @@ struct rs_transfer *rs_transfer_find(struct rs_channel *channel, uint64_t id);
 
 /* Finishes the peer's transfer @id. */
 void rs_transfer_answer(struct rs_channel *channel, uint64_t id, enum fi_ripstop_cause cause);
+/* The same, for a message whose receive completes now: the answer may go with a reply. */
+void rs_transfer_answer_received(struct rs_channel *channel, uint64_t id,
+				 enum fi_ripstop_cause cause);
 
 /* For the rest of this folder. */
 void rs_transfer_finish(struct rs_transfer *transfer, enum fi_ripstop_cause cause);

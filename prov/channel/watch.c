@@ -10,6 +10,7 @@
 #include "channel/close.h"
 #include "channel/dial.h"
 #include "channel/park.h"
+#include "channel/pulse.h"
 #include "channel/rail.h"
 #include "channel/stripe.h"
 
@@ -17,6 +18,8 @@
 #define TICK (20 * RS_MILLISECOND)
 /* Beyond the 40 ms for which a kernel may put off an acknowledgement. */
 #define STALL_TIME (70 * RS_MILLISECOND)
+/* A path that is kept for want of another is told of after so long. */
+#define TELLING_TIME (400 * RS_MILLISECOND)
 #define LAG_TIME (120 * RS_MILLISECOND)
 #define LAG_FACTOR 16
 #define REWIND_PERIOD (200 * RS_MILLISECOND)
@@ -104,6 +107,11 @@ static bool examine(struct rs_lane *lane, uint64_t elapsed, bool *lagging)
 	return health.waiting;
 }
 
+static bool is_long_stuck(const struct rs_lane *lane)
+{
+	return lane->stalled && lane->stuck_for >= TELLING_TIME;
+}
+
 static bool has_stand_in(const struct rs_lane *lane, bool must_be_proven)
 {
 	rs_list_for_each(other, &lane->channel->lanes, struct rs_lane, node) {
@@ -149,8 +157,13 @@ static bool leave_to_link(struct rs_lane *lane)
 static bool tick_lane(struct rs_lane *lane, uint64_t elapsed, bool heartbeat)
 {
 	struct rs_channel *channel = lane->channel;
+	bool was_stuck = is_long_stuck(lane);
 	bool lagging, waiting = examine(lane, elapsed, &lagging);
 
+	if (is_long_stuck(lane) && !was_stuck)
+		rs_rail_stuck(channel, lane, "nothing gets through");
+	else if (was_stuck && !is_long_stuck(lane))
+		rs_rail_recovered(channel, lane);
 	if (lane->stalled && !lane->proven)
 		lane->rail->small_packets = true;
 	/* Giving a path up costs only a redial, so it goes as soon as another can take over. */
@@ -171,11 +184,11 @@ static bool tick_lane(struct rs_lane *lane, uint64_t elapsed, bool heartbeat)
 		return true;
 	}
 	if (!lane->proven && !lane->probed_at && rs_channel_agenda(channel)->now >= lane->probe_at)
-		rs_lane_probe(lane);
+		rs_pulse_probe(lane);
 	heartbeat &= !leave_to_link(lane);
 	if (lane->landed != lane->landed_told || (heartbeat && !waiting) ||
 	    (channel->owed && lane == channel->primary))
-		rs_lane_pulse(lane, 0);
+		rs_pulse_send(lane, 0);
 	return waiting || lane->in_flight || (lane->rail->drained_there && is_relieved(lane));
 }
 
@@ -194,7 +207,7 @@ static uint64_t tick_lanes(struct rs_channel *channel, uint64_t elapsed)
 		rs_park_make_room(channel->hub->site);
 	if (channel->missing && channel->primary && now >= channel->rewind_at) {
 		channel->rewind_at = now + REWIND_PERIOD;
-		rs_lane_pulse(channel->primary, RS_WIRE_REWIND);
+		rs_pulse_send(channel->primary, RS_WIRE_REWIND);
 	}
 	rs_list_for_each_safe(lane, &channel->lanes, struct rs_lane, node) {
 		busy |= tick_lane(lane, elapsed, heartbeat);

@@ -231,6 +231,15 @@ RS_INLINE bool rs_reader_take(struct rs_reader *reader, void *to, size_t size)
 	return true;
 }
 
+/* For a whole frame: one that is too short for a head is never handed on. */
+static inline struct rs_wire_head rs_reader_take_head(struct rs_reader *reader)
+{
+	struct rs_wire_head head = { 0 };
+
+	rs_reader_take(reader, &head, sizeof(head));
+	return head;
+}
+
 /* Copies @size bytes into a frame, and returns where the next ones go. */
 RS_INLINE char *rs_wire_put(char *to, const void *from, size_t size)
 {

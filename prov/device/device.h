@@ -25,6 +25,7 @@ struct rs_device {
 	bool gone;	/* removed, or its registry was closed; it never returns */
 	bool rdma;	/* an active RDMA port that may be used carries its addresses */
 	enum rs_device_kind kind;
+	uint64_t received;  /* bytes, when it last changed */
 	uint64_t port_guid; /* of the InfiniBand port under an IPoIB interface; else 0 */
 };
 
@@ -32,7 +33,11 @@ struct rs_local {
 	struct rs_subnet subnet; /* the address, with its prefix */
 	struct rs_device *device;
 	bool secondary; /* or temporary, or deprecated: less likely to last */
-	bool routed;	/* it is the source of its family's default route */
+	/*
+	 * The source of its family's default route, when an interface or address last changed. With
+	 * no such route, the best address of the device that has received the most.
+	 */
+	bool likeliest;
 };
 
 /* What one change brings is told in this order. */

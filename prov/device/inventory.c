@@ -340,6 +340,26 @@ static void gather_locals(struct rs_inventory *inventory)
 	inventory->local_count = count;
 }
 
+/* A job's launcher, logins and files have come over an interface that leads somewhere. */
+static void mark_likeliest(struct rs_inventory *inventory)
+{
+	struct rs_local *busiest = NULL;
+	bool has_route = false;
+
+	for (size_t i = 0; i < inventory->local_count; i++) {
+		struct rs_local *local = &inventory->locals[i];
+		const struct rs_ip *ip = &local->subnet.ip;
+
+		local->likeliest = rs_ip_equal(ip, &inventory->routed[rs_ip_is_v4(ip)]);
+		has_route |= local->likeliest;
+		if (local->device->kind != RS_DEVICE_LOOPBACK && local->device->up &&
+		    local->device->received > (busiest ? busiest->device->received : 0))
+			busiest = local;
+	}
+	if (busiest && !has_route)
+		busiest->likeliest = true;
+}
+
 static void tell(struct entry *entry, rs_device_changed *changed, void *context)
 {
 	struct rs_device *device = &entry->device;
@@ -365,11 +385,7 @@ void rs_inventory_publish(struct rs_inventory *inventory, rs_device_changed *cha
 		review(inventory, entry);
 	if (!rs_list_empty(&inventory->touched))
 		gather_locals(inventory);
-	for (size_t i = 0; i < inventory->local_count; i++) {
-		const struct rs_ip *ip = &inventory->locals[i].subnet.ip;
-
-		inventory->locals[i].routed = rs_ip_equal(ip, &inventory->routed[rs_ip_is_v4(ip)]);
-	}
+	mark_likeliest(inventory);
 	rs_list_for_each_safe(entry, &inventory->touched, struct entry, touched) {
 		rs_list_remove(&entry->touched);
 		if (entry->ever_offered)

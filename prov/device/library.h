@@ -96,6 +96,14 @@ static inline int rs_library_error(void)
 	return errno ? -errno : -EIO;
 }
 
+/* Whether @device is in a @list from ibv_get_device_list(). */
+static inline bool rs_library_lists(struct ibv_device *const *list, const struct ibv_device *device)
+{
+	while (*list && *list != device)
+		list++;
+	return *list;
+}
+
 /* Whether the kernel has an RDMA device. It loads nothing. */
 bool rs_library_is_needed(void);
 

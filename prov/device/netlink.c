@@ -95,6 +95,16 @@ static uint64_t port_guid_in(const struct nlattr *address)
 	return be64toh(guid);
 }
 
+/* The structure grows from kernel to kernel. */
+static uint64_t bytes_received_in(const struct nlattr *statistics)
+{
+	struct rtnl_link_stats64 counts = { 0 };
+
+	memcpy(&counts, mnl_attr_get_payload(statistics),
+	       rs_min(sizeof(counts), mnl_attr_get_payload_len(statistics)));
+	return counts.rx_bytes;
+}
+
 static int apply_link(const struct nlmsghdr *message, struct rs_inventory *inventory)
 {
 	const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
@@ -120,6 +130,8 @@ static int apply_link(const struct nlmsghdr *message, struct rs_inventory *inven
 			driver = driver_in(attribute);
 		else if (type == IFLA_ADDRESS)
 			device.port_guid = port_guid_in(attribute);
+		else if (type == IFLA_STATS64)
+			device.received = bytes_received_in(attribute);
 	}
 	/* A wireless driver's events come as link messages too, but do not describe the link. */
 	if (!device.mtu)

@@ -136,13 +136,6 @@ static bool take_in(struct rs_rdma *rdma, struct ibv_device *identity)
 	return false;
 }
 
-static bool is_listed(struct ibv_device *const *list, const struct ibv_device *identity)
-{
-	while (*list && *list != identity)
-		list++;
-	return *list;
-}
-
 /* Returns false if it is worth trying again. */
 static bool scan(struct rs_rdma *rdma)
 {
@@ -172,7 +165,7 @@ static bool scan(struct rs_rdma *rdma)
 				      "/dev/infiniband and a driver (ibverbs-providers)");
 	for_each_adapter(adapter, &rdma->devices)
 	{
-		if (!is_listed(list, adapter->identity))
+		if (!rs_library_lists(list, adapter->identity))
 			drop(rdma, adapter);
 	}
 	rs_sentinels_dismiss(&rdma->sentinels, list);

@@ -153,11 +153,7 @@ static void revoke_context(const struct ibv_context *context)
 void rs_sentinels_dismiss(struct rs_sentinels *sentinels, struct ibv_device *const *present)
 {
 	rs_list_for_each_safe(sentinel, &sentinels->all, struct sentinel, node) {
-		size_t i = 0;
-
-		while (present[i] && present[i] != sentinel->id->verbs->device)
-			i++;
-		if (present[i])
+		if (rs_library_lists(present, sentinel->id->verbs->device))
 			continue;
 		/* The id keeps the context allocated meanwhile. */
 		if (!make_it_notice(sentinels, present))

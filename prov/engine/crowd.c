@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 
 #define POLLS_ALONE 1024
 #define POLLS_IN_A_CROWD 2
@@ -44,7 +45,7 @@ static bool yield_is_taken_up(void)
 }
 
 /* A thread that only passes through, such as the keeper, is gone by the second yield. */
-static void yield_and_judge(struct rs_crowd *crowd)
+static RS_NOINLINE void yield_and_judge(struct rs_crowd *crowd)
 {
 	set_crowded(crowd, yield_is_taken_up() &&
 				   (atomic_load_explicit(crowd->crowded, memory_order_relaxed) ||
@@ -70,8 +71,9 @@ RS_HOT void rs_crowd_consider_yielding(struct rs_crowd *crowd, unsigned int idle
 	atomic_store_explicit(&crowd->looks, looks, memory_order_relaxed);
 	if (!(idle_polls % POLLS_ALONE) || !(looks % LOOKS_PER_JUDGEMENT))
 		yield_and_judge(crowd);
-	else if (rs_clock_now() - atomic_load_explicit(&crowd->looked_at, memory_order_relaxed) <
+	else if (rs_clock_roughly() -
+			 atomic_load_explicit(&crowd->looked_at, memory_order_relaxed) <
 		 SPIN_TIME)
-		sched_yield();
-	atomic_store_explicit(&crowd->looked_at, rs_clock_now(), memory_order_relaxed);
+		rs_thread_yield();
+	atomic_store_explicit(&crowd->looked_at, rs_clock_roughly(), memory_order_relaxed);
 }

@@ -2,7 +2,7 @@
  * crowd.h: giving the processor away, where ranks outnumber cores.
  *
  * Some loops in the MPIs never yield, and the peer that they wait for may be waiting for this very
- * processor. All of it runs without the lock: these are hints, which threads may miscount.
+ * processor. All but a stay runs without the lock: these are hints, which threads may miscount.
  */
 #ifndef RS_ENGINE_CROWD_H
 #define RS_ENGINE_CROWD_H
@@ -46,7 +46,7 @@ RS_INLINE bool rs_crowd_begin_stay(struct rs_crowd *crowd)
 	    !rs_backoff_bet(&crowd->stays))
 		return false;
 	/* The read that ends it does not begin another. */
-	crowd->stays.forgone = rs_max(crowd->stays.forgone, 1);
+	rs_backoff_forgo(&crowd->stays, 1);
 	return true;
 }
 

@@ -224,6 +224,8 @@ bool rs_engine_finish_poll(struct rs_engine *engine, bool active)
 
 void rs_engine_hand_over(struct rs_engine *engine)
 {
+	/* The polls so far may be this thread's own, which must not send the keeper away. */
+	engine->keeper.polls_seen = atomic_load_explicit(&engine->polls, memory_order_relaxed);
 	rs_keeper_summon(&engine->keeper);
 }
 

@@ -79,23 +79,22 @@ static void serve(struct rs_engine *engine, struct rs_deference *deference, bool
 {
 	struct rs_keeper *keeper = &engine->keeper;
 	uint64_t active_at = 0, counted_at = 0;
-	unsigned int polls;
 
 	rs_lock_acquire(&engine->lock);
 	atomic_store(&keeper->serving, true);
 	keeper->serving_since = rs_clock_now();
-	polls = polls_of(engine);
+	keeper->polls_seen = polls_of(engine);
 	while (atomic_load(&keeper->serving) && !atomic_load(&keeper->stopping)) {
 		uint64_t time;
 		bool prompt;
 
-		if (polls_of(engine) - polls > BUSY_POLLS) {
-			atomic_store(&keeper->serving, false);
+		if (polls_of(engine) - keeper->polls_seen > BUSY_POLLS) {
+			rs_keeper_relieve(keeper);
 			break;
 		}
 		if (engine->site.agenda.now - counted_at > keeper->period) {
 			counted_at = engine->site.agenda.now;
-			polls = polls_of(engine);
+			keeper->polls_seen = polls_of(engine);
 		}
 		called |= atomic_exchange(&keeper->summoned, false);
 		time = run_engine(engine, &active_at);

@@ -15,9 +15,10 @@ struct rs_keeper {
 	atomic_bool serving; /* changes under the engine's lock */
 	atomic_bool summoned;
 	atomic_bool stopping;
-	uint64_t serving_since; /* under the lock */
-	int bell;		/* an eventfd that wakes it */
-	int alarm;		/* a timerfd: see absence.h */
+	uint64_t serving_since;	 /* under the lock */
+	unsigned int polls_seen; /* likewise: only later ones show that a thread polls */
+	int bell;		 /* an eventfd that wakes it */
+	int alarm;		 /* a timerfd: see absence.h */
 	uint64_t period; /* its own: the caller is away once so long has passed with no poll */
 	pthread_t thread;
 	struct rs_witness witness;

@@ -51,6 +51,7 @@ struct rs_fetch {
 	uint64_t sink;
 	const struct rs_buffer *buffer;
 	uint64_t length;
+	bool optional; /* the link may decline, if it knows a pull to be cheaper */
 };
 
 /* What the kernel or the device knows of a path, whether or not the peer's process runs. */
@@ -81,12 +82,13 @@ struct rs_call {
 };
 
 enum rs_urgency {
-	RS_SEND_NOW,  /* at once, unless it is part of a burst */
-	RS_SEND_SOON, /* with whatever else the current call or poll sends */
+	RS_SEND_NOW,   /* at once, unless it is part of a burst */
+	RS_SEND_SOON,  /* with whatever else the current call or poll sends */
+	RS_SEND_LATER, /* the same, or with a frame of the caller's that is likely to follow */
 };
 
 enum rs_trail_advice {
-	RS_TRAIL_NEVER, /* a direct fetch is cheaper, or the path cannot hold so much */
+	RS_TRAIL_NEVER, /* a direct fetch is cheaper, or the path has no place for so much */
 	RS_TRAIL_NOW,
 	RS_TRAIL_LATER, /* the room event follows */
 };
@@ -208,6 +210,8 @@ struct rs_link_ops {
 	void (*expose)(struct rs_path *path, const struct rs_buffer *buffer,
 		       struct rs_exposure *exposure);
 	bool (*fetch)(struct rs_path *path, const struct rs_fetch *fetch, bool alone);
+	/* All within the call, with no event. One that fails may have written to the buffer. */
+	bool (*fetch_now)(struct rs_path *path, const struct rs_fetch *fetch);
 	/*
 	 * The first @length bytes of the sink @id are about to be pulled, and their pieces are
 	 * expected on this path alone. They may still come by any. Optional; a release undoes it.

@@ -27,7 +27,7 @@ struct rs_reply_watch {
 RS_INLINE void rs_reply_note_question(struct rs_reply_watch *watch, const struct rs_rings *rings)
 {
 	if (rs_unlikely(watch->tail == (uint32_t)rings->reader.tail))
-		watch->backoff.forgone = rs_max(watch->backoff.forgone, RS_HASTY_PENALTY);
+		rs_backoff_forgo(&watch->backoff, RS_HASTY_PENALTY);
 	watch->head = (uint32_t)rings->writer.head;
 	watch->tail = (uint32_t)rings->reader.tail;
 	if (rs_backoff_bet(&watch->backoff))
@@ -50,7 +50,7 @@ RS_INLINE bool rs_reply_await(struct rs_reply_watch *watch, const struct rs_ring
 	for (int look = 0; look < RS_LOOKS_PER_STAY; look++) {
 		rs_finish_loads();
 		/* At each look, this would keep taking a line that a longer reply needs. */
-		if (rings->said == 1)
+		if (rings->said)
 			rs_ring_expect(reader);
 		if (rs_ring_peek(reader, word)) {
 			rs_backoff_reward(&watch->backoff);

@@ -32,8 +32,9 @@
 enum rs_ring_kind {
 	RS_RING_FRAME,
 	RS_RING_PIECE,
-	RS_RING_WRAP, /* the next record is at the start of the ring */
-	RS_RING_END,  /* the writer has closed a path that has no socket to say so */
+	RS_RING_WRAP,	 /* the next record is at the start of the ring */
+	RS_RING_END,	 /* the writer has closed a path that has no socket to say so */
+	RS_RING_SHELVED, /* a piece whose bytes lie elsewhere */
 };
 
 struct rs_ring_writer {
@@ -227,9 +228,10 @@ RS_INLINE void rs_rings_write_ahead(struct rs_rings *rings, uint8_t lines)
 }
 
 /*
- * A record has come. In a dialogue a reply like the last will follow, so its lines are won from the
- * other end while this one is still at work. That end does the same, and so a look beyond the
- * record would wait for a line that holds nothing yet. Returns whether it is a dialogue.
+ * A record has come. In a dialogue a reply like the last will follow, so a lone line is won from
+ * the other end while this one is still at work. (Two would be lost again, one after the other.)
+ * That end does the same, and so a look beyond the record would wait for a line that holds nothing
+ * yet. Returns whether it is a dialogue.
  */
 RS_INLINE bool rs_rings_hear(struct rs_rings *rings)
 {
@@ -240,9 +242,8 @@ RS_INLINE bool rs_rings_hear(struct rs_rings *rings)
 	rings->in_dialogue = said;
 	if (!said)
 		return false;
-	rs_prefetch_to_write(next);
-	if (said > 1)
-		rs_prefetch_to_write(next + RS_CACHE_LINE);
+	if (said == 1)
+		rs_prefetch_to_write(next);
 	rings->said = 0;
 	return true;
 }

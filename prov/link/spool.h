@@ -5,11 +5,22 @@
 #include "base/buffer.h"
 #include "base/pool.h"
 
-/* It starts all zero. Its owner takes the block from a pool, and passes that pool below. */
+/* It starts all zero. Its owner passes one pool to all the calls below. */
 struct rs_spool {
 	char *block;
 	uint32_t start, end;
 };
+
+static inline size_t rs_spool_length(const struct rs_spool *spool)
+{
+	return spool->end - spool->start;
+}
+
+/* Returns whether it has a block now. */
+static inline bool rs_spool_borrow(struct rs_spool *spool, struct rs_pool *pool)
+{
+	return spool->block || (spool->block = rs_pool_get(pool));
+}
 
 /* It has a block, with room. */
 static inline void rs_spool_append(struct rs_spool *spool, const void *bytes, size_t length)

@@ -13,12 +13,17 @@ struct rs_urgent {
 
 void rs_urgent_init(struct rs_urgent *urgent, void (*flush)(struct rs_list *node));
 
+/* For a path that can wait, but not once the others go or its block is wanted. */
+static inline void rs_urgent_join(struct rs_urgent *urgent, struct rs_list *node)
+{
+	if (!rs_list_linked(node))
+		rs_list_append(&urgent->paths, node);
+}
+
 static inline void rs_urgent_add(struct rs_urgent *urgent, struct rs_agenda *agenda,
 				 struct rs_list *node)
 {
-	if (rs_list_linked(node))
-		return;
-	rs_list_append(&urgent->paths, node);
+	rs_urgent_join(urgent, node);
 	rs_task_schedule(agenda, &urgent->task);
 }
 

@@ -5,6 +5,8 @@
 #include <rdma/fi_errno.h>
 #include <sodium.h>
 
+#include "base/buffer.h"
+
 #define REMOTE_RIGHTS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define FEISTEL_ROUNDS 8
 
@@ -20,20 +22,9 @@ static bool contains(const struct rs_region *region, uint64_t offset, uint64_t l
 static size_t slice(const struct rs_region *region, uint64_t offset, uint64_t length,
 		    struct iovec iov[RS_REGION_IOV_LIMIT])
 {
-	size_t count = 0;
+	const struct rs_buffer whole = { .iov = region->iov, .count = region->iov_count };
 
-	for (const struct iovec *part = region->iov; length; part++) {
-		if (offset >= part->iov_len) {
-			offset -= part->iov_len;
-			continue;
-		}
-		/* As integers, since the whole address space starts at NULL. */
-		iov[count].iov_base = (void *)((uintptr_t)part->iov_base + offset);
-		iov[count].iov_len = rs_min(length, part->iov_len - offset);
-		length -= iov[count++].iov_len;
-		offset = 0;
-	}
-	return count;
+	return rs_buffer_slice(&whole, offset, length, iov);
 }
 
 int rs_region_init(struct rs_region *region, const struct iovec *iov, size_t count, uint64_t base,
@@ -70,7 +61,6 @@ int rs_window_init(struct rs_region *window, struct rs_region *parent, uint64_t 
 		.durability = parent->durability,
 		.auth_key = parent->auth_key,
 		.owner = parent->owner,
-		.observer = parent->observer,
 	};
 	window->iov_count = slice(parent, offset, length, window->iov);
 	rs_list_init(&window->users);
@@ -89,8 +79,6 @@ void rs_keys_init(struct rs_keys *keys)
 {
 	rs_table_init(&keys->table);
 	keys->drawn = 0;
-	/* Without this the generator sets itself up all the same, but not safely among threads. */
-	(void)!sodium_init();
 	randombytes_buf(keys->secret, sizeof(keys->secret));
 }
 

@@ -36,7 +36,8 @@ struct rs_region {
 	enum rs_durability durability;
 	struct rs_auth_key auth_key;
 	const void *owner; /* NULL, or the only endpoint through which it is open */
-	void *observer;
+
+	void *observer; /* the caller's; a window has none of its own */
 };
 
 /* What a peer asks for. */

@@ -5,8 +5,9 @@
 
 #include "ofi/av_insert.h"
 #include "ofi/eq.h"
+#include "ofi/fid_ops.h"
 #include "ofi/formats.h"
-#include "ofi/unsupported.h"
+#include "ofi/pending.h"
 
 #define OPEN_FLAGS (FI_EVENT | FI_READ | FI_SYMMETRIC | FI_AV_USER_ID)
 /* An index takes the rest of an fi_addr_t. */
@@ -74,6 +75,7 @@ static void announce_removal(struct rs_av_table *table, uint64_t index)
 
 	for (size_t i = 0; i < av->endpoint_count; i++)
 		rs_endpoint_removed(av->endpoints[i], index);
+	rs_pending_peer_removed(av->domain, &av->directory, index);
 }
 
 /* A look-up catches up too, but inside an endpoint's own call, where it cannot be told. */
@@ -132,6 +134,10 @@ int rs_av_add(struct rs_av *av, const struct rs_name *name, const fi_addr_t *use
 {
 	int result = rs_av_table_insert(&av->table, name, user_id, address);
 
+	if (result >= 0 && user_id) {
+		for (size_t i = 0; i < av->endpoint_count; i++)
+			rs_endpoint_relabeled(av->endpoints[i], *address);
+	}
 	if (result <= 0)
 		return result;
 	announce_insert(av, *address, name);
@@ -261,8 +267,10 @@ static int av_close(struct fid *fid)
 	rs_av_table_destroy(&av->table);
 	if (av->share)
 		rs_av_share_close(av->share);
-	if (av->eq)
+	if (av->eq) {
+		rs_eq_forget(av->eq, fid);
 		av->eq->users--;
+	}
 	av->domain->users--;
 	free(av->share);
 	free(av->endpoints);

@@ -71,11 +71,13 @@ static int report_item(struct insertion *insertion, size_t position, const struc
 	rs_log_info("address %zu was not inserted: %s", position, fi_strerror(-item->error));
 	if (!insertion->eq)
 		return 0;
-	return rs_eq_post_error(insertion->eq,
-				&(struct fi_eq_err_entry){ .fid = &insertion->av->fid.fid,
-							   .context = insertion->context,
-							   .data = position,
-							   .err = -item->error });
+	return rs_eq_post_error(
+		insertion->eq,
+		&(struct fi_eq_err_entry){ .fid = &insertion->av->fid.fid,
+					   .context = insertion->context,
+					   .data = position,
+					   .err = -item->error,
+					   .prov_errno = FI_RIPSTOP_CAUSE_NOT_INSERTED });
 }
 
 static void add_items(struct insertion *insertion, size_t first, struct item *items, size_t count)

@@ -41,6 +41,18 @@ enum {
 
 /* A record lock belongs to the whole process, and ends when it closes any copy of the file. */
 static pthread_mutex_t record_lock_holder = PTHREAD_MUTEX_INITIALIZER;
+static pthread_once_t fork_handler_installed = PTHREAD_ONCE_INIT;
+
+/* A child inherits no record lock, and a fork that took the mutex would wait for other holders. */
+static void reset_in_child(void)
+{
+	pthread_mutex_init(&record_lock_holder, NULL);
+}
+
+static void install_fork_handler(void)
+{
+	pthread_atfork(NULL, NULL, reset_in_child);
+}
 
 static void close_memory(int fd)
 {
@@ -258,6 +270,7 @@ int rs_av_share_open(struct rs_av_share *share, const char *name, size_t count, 
 {
 	int result;
 
+	pthread_once(&fork_handler_installed, install_fork_handler);
 	*share = (struct rs_av_share){ .read_only = read_only };
 	result = meet(share, name, count);
 	if (!result) {

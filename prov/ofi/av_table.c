@@ -360,8 +360,6 @@ int rs_av_table_insert(struct rs_av_table *table, const struct rs_name *name,
 	size_t count = keys_of(name, keys);
 	int result;
 
-	if (!count)
-		return -FI_EINVAL;
 	if (rs_av_table_catch_up(table) || reserve_entry(table) || reserve_slots(table) ||
 	    (user_id && reserve_user_ids(table)))
 		return -FI_ENOMEM;

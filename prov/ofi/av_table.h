@@ -65,9 +65,9 @@ void rs_av_table_init(struct rs_av_table *table, const struct rs_av_storage *sha
 void rs_av_table_destroy(struct rs_av_table *table);
 
 /*
- * Stores the index of @name, which is valid, in *@index. Returns 1 if the name at that index is
- * new, 0 if it was only counted again, -FI_ENOMEM, -FI_ENOSPC, or -FI_EINVAL for a service with
- * no address. @user_id may be NULL.
+ * Stores in *@index that of @name, which is valid and, if a service, has an address. Returns 1 if
+ * the name at that index is new, 0 if it was only counted again, -FI_ENOMEM or -FI_ENOSPC.
+ * @user_id may be NULL.
  */
 int rs_av_table_insert(struct rs_av_table *table, const struct rs_name *name,
 		       const fi_addr_t *user_id, uint64_t *index);

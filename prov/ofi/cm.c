@@ -195,7 +195,7 @@ static int shut_down(struct fid_ep *fid, uint64_t flags)
 		if (ep->connection == RS_CONNECTION_OPEN)
 			post_change(ep, FI_SHUTDOWN, NULL, 0);
 		ep->connection = RS_CONNECTION_ENDED;
-		rs_pending_discard(&ep->context);
+		rs_pending_fail_all(&ep->context, FI_RIPSTOP_CAUSE_PEER_REMOVED);
 		error = rs_endpoint_shutdown(&ep->endpoint);
 		/* That the peer ended the connection first is no fault of the caller's. */
 		if (error == -FI_ENOTCONN)

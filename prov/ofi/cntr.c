@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "ofi/unsupported.h"
+#include "ofi/fid_ops.h"
 
 struct waiter {
 	const struct rs_counter *counter;

@@ -9,13 +9,13 @@
 #include "ofi/collective.h"
 #include "ofi/cq.h"
 #include "ofi/ep.h"
+#include "ofi/fid_ops.h"
 #include "ofi/info.h"
 #include "ofi/msg.h"
 #include "ofi/options.h"
 #include "ofi/paths.h"
 #include "ofi/pending.h"
 #include "ofi/rma.h"
-#include "ofi/unsupported.h"
 #include "xfer/send.h"
 
 #define TRANSMIT_DIRECTIONS (FI_SEND | FI_READ | FI_WRITE)
@@ -37,21 +37,6 @@ struct rs_handle *rs_handle_find(struct fid *fid)
 	if (!fid || !fid->ops || fid->ops->control != rs_context_control)
 		return NULL;
 	return rs_container_of(fid, struct rs_handle, fid.fid);
-}
-
-static uint64_t complete_directions(uint64_t caps, uint64_t operations, uint64_t directions)
-{
-	if (!(caps & operations))
-		return caps & ~directions;
-	return caps & directions ? caps : caps | directions;
-}
-
-uint64_t rs_caps_complete(uint64_t caps)
-{
-	if (!(caps & RS_CLASS_CAPS))
-		caps |= RS_CLASS_CAPS;
-	caps = complete_directions(caps, RS_MESSAGE_CAPS, RS_MESSAGE_DIRECTIONS);
-	return complete_directions(caps, RS_MEMORY_CAPS, RS_MEMORY_DIRECTIONS);
 }
 
 /* The directions that the context has, whatever its capabilities. */
@@ -133,8 +118,8 @@ static void apply_bindings(struct rs_context *context)
 	sender->reads = counter_in(context, 2);
 	if (!receiver)
 		return;
-	rs_receiver_forget_partner(receiver);
-	receiver->completions = context->receive_cq ? &context->receive_cq->completions : NULL;
+	rs_receiver_set_queue(receiver,
+			      context->receive_cq ? &context->receive_cq->completions : NULL);
 	receiver->receives = counter_in(context, 3);
 	receiver->remote_writes = remote ? counter_in(context, 4) : NULL;
 	receiver->remote_reads = remote ? counter_in(context, 5) : NULL;

@@ -69,27 +69,8 @@ static inline struct rs_context *rs_context_of(struct fid *fid)
 	return rs_container_of(fid, struct rs_handle, fid.fid)->context;
 }
 
-/* The capabilities that a kind of request needs, which are also the flags of its completion. */
-static inline uint64_t rs_request_caps(enum rs_request_kind kind)
-{
-	static const uint64_t caps[] = {
-		[RS_REQUEST_MESSAGE] = FI_MSG | FI_SEND,
-		[RS_REQUEST_TAGGED] = FI_TAGGED | FI_SEND,
-		[RS_REQUEST_WRITE] = FI_RMA | FI_WRITE,
-		[RS_REQUEST_READ] = FI_RMA | FI_READ,
-		[RS_REQUEST_ATOMIC] = FI_ATOMIC | FI_WRITE,
-		[RS_REQUEST_FETCH] = FI_ATOMIC | FI_READ,
-		[RS_REQUEST_COMPARE] = FI_ATOMIC | FI_READ,
-	};
-
-	return caps[kind];
-}
-
 /* Returns NULL if @fid is no handle of this provider. */
 struct rs_handle *rs_handle_find(struct fid *fid);
-
-/* Spells out what @caps implies, and drops directions that none of its operations has. */
-uint64_t rs_caps_complete(uint64_t caps);
 
 /* Makes a context that neither transmits nor receives yet. @fid gives its class and its slots. */
 void rs_context_init(struct rs_context *context, const struct fid *fid, struct rs_domain *domain,

@@ -5,12 +5,11 @@
 
 #include "base/log.h"
 #include "ofi/error.h"
+#include "ofi/fid_ops.h"
 #include "ofi/stay.h"
-#include "ofi/unsupported.h"
 #include "xfer/plain.h"
 
 /* A queue grows when it must, so the size that is asked for only says where it starts. */
-#define SMALLEST_RING 128
 #define LARGEST_FIRST_RING 4096
 
 _Static_assert(RS_ADDRESS_SIZE <= RS_NAME_TEXT_SIZE, "error_data holds an address too");
@@ -383,8 +382,7 @@ int rs_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq
 	cq->domain = rs_domain_of(domain);
 	cq->entry_size = formats[format].entry_size;
 	cq->has_threshold = attr->wait_cond == FI_CQ_COND_THRESHOLD;
-	result = rs_completions_init(&cq->completions,
-				     rs_min(rs_max(attr->size, SMALLEST_RING), LARGEST_FIRST_RING));
+	result = rs_completions_init(&cq->completions, rs_min(attr->size, LARGEST_FIRST_RING));
 	if (result)
 		goto free_cq;
 	result = rs_waitable_open(&cq->waitable, attr->wait_obj, attr->wait_set,

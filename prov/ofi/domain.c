@@ -11,10 +11,10 @@
 #include "ofi/deferred.h"
 #include "ofi/ep.h"
 #include "ofi/eq.h"
+#include "ofi/fid_ops.h"
 #include "ofi/info.h"
 #include "ofi/mr.h"
 #include "ofi/poll_set.h"
-#include "ofi/unsupported.h"
 
 static int mr_mode_of(const struct fi_domain_attr *attr)
 {

@@ -6,12 +6,12 @@
 #include "ofi/av.h"
 #include "ofi/cm.h"
 #include "ofi/eq.h"
+#include "ofi/fid_ops.h"
 #include "ofi/info.h"
 #include "ofi/mr.h"
 #include "ofi/paths.h"
 #include "ofi/pep.h"
 #include "ofi/scalable.h"
-#include "ofi/unsupported.h"
 
 struct rs_ep *rs_ep_find(struct fid *fid)
 {

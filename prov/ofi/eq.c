@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "ofi/unsupported.h"
+#include "ofi/fid_ops.h"
 
 /* Events and errors wait in one list, so that an error never overtakes what led up to it. */
 struct event {

@@ -8,8 +8,8 @@
 #include "ofi/cntr.h"
 #include "ofi/cq.h"
 #include "ofi/eq.h"
+#include "ofi/fid_ops.h"
 #include "ofi/pep.h"
-#include "ofi/unsupported.h"
 #include "ofi/wait_set.h"
 
 static int open_engine(struct rs_fabric *fabric)

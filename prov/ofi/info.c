@@ -119,7 +119,7 @@ static int find_addresses(struct question *question, const char *node, const cha
 }
 
 /* Adds what @caps leaves unsaid, out of @all: the classes of operation, and their directions. */
-static uint64_t complete_caps(uint64_t caps, uint64_t all)
+static uint64_t spell_out(uint64_t caps, uint64_t all)
 {
 	if (!(caps & RS_CLASS_CAPS))
 		caps |= all & RS_CLASS_CAPS;
@@ -127,9 +127,22 @@ static uint64_t complete_caps(uint64_t caps, uint64_t all)
 		caps |= all & RS_MESSAGE_DIRECTIONS;
 	if (caps & RS_MEMORY_CAPS && !(caps & RS_MEMORY_DIRECTIONS))
 		caps |= all & RS_MEMORY_DIRECTIONS;
-	if (caps & FI_SOURCE_ERR)
-		caps |= FI_SOURCE;
-	return caps | FREE_CAPS;
+	return caps;
+}
+
+uint64_t rs_caps_complete(uint64_t caps)
+{
+	caps = spell_out(caps, UINT64_MAX);
+	if (!(caps & RS_MESSAGE_CAPS))
+		caps &= ~RS_MESSAGE_DIRECTIONS;
+	if (!(caps & RS_MEMORY_CAPS))
+		caps &= ~RS_MEMORY_DIRECTIONS;
+	return caps;
+}
+
+static uint64_t grant_caps(uint64_t caps, uint64_t all)
+{
+	return spell_out(caps, all) | (caps & FI_SOURCE_ERR ? FI_SOURCE : 0) | FREE_CAPS;
 }
 
 static void answer_caps(const struct question *question, struct fi_info *info)
@@ -138,9 +151,9 @@ static void answer_caps(const struct question *question, struct fi_info *info)
 	uint64_t caps = question->info.caps ?: FI_DIRECTED_RECV;
 	uint64_t transmit, receive;
 
-	caps = complete_caps(caps, UINT64_MAX) | question->domain.caps;
-	transmit = complete_caps(question->tx.caps ?: caps, caps) & RS_TRANSMIT_CAPS;
-	receive = complete_caps(question->rx.caps ?: caps, caps) & RS_RECEIVE_CAPS;
+	caps = grant_caps(caps, UINT64_MAX) | question->domain.caps;
+	transmit = grant_caps(question->tx.caps ?: caps, caps) & RS_TRANSMIT_CAPS;
+	receive = grant_caps(question->rx.caps ?: caps, caps) & RS_RECEIVE_CAPS;
 	info->caps = caps | transmit | receive;
 	info->tx_attr->caps = transmit;
 	info->rx_attr->caps = receive;

@@ -34,6 +34,9 @@ int rs_info_get(uint32_t version, const char *node, const char *service, uint64_
  */
 bool rs_info_acceptable(const struct fi_info *info);
 
+/* Spells out what @caps implies, and drops directions that none of its operations has. */
+uint64_t rs_caps_complete(uint64_t caps);
+
 /* How many transmit or receive contexts an endpoint of @type can have. */
 size_t rs_info_context_limit(enum fi_ep_type type);
 

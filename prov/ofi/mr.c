@@ -4,8 +4,8 @@
 #include "ofi/cntr.h"
 #include "ofi/ep.h"
 #include "ofi/eq.h"
+#include "ofi/fid_ops.h"
 #include "ofi/msg.h"
-#include "ofi/unsupported.h"
 #include "xfer/endpoint.h"
 
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)

@@ -43,9 +43,10 @@ static ssize_t send_any(struct rs_handle *handle, uint64_t family, const struct 
 }
 
 /* Apart, so that the short way builds nothing on the stack. */
-static RS_NOINLINE ssize_t send_slowly(struct rs_handle *handle, uint64_t family,
-				       const void *buffer, size_t length, fi_addr_t address,
-				       uint64_t tag, uint64_t data, void *context, uint64_t flags)
+static RS_WARM RS_NOINLINE ssize_t send_slowly(struct rs_handle *handle, uint64_t family,
+					       const void *buffer, size_t length, fi_addr_t address,
+					       uint64_t tag, uint64_t data, void *context,
+					       uint64_t flags)
 {
 	const struct iovec iov = { (void *)buffer, length };
 	const struct fi_msg_tagged msg = { &iov, NULL, 1, address, tag, 0, context, data };
@@ -175,6 +176,22 @@ static ssize_t receive_vector(struct fid_ep *ep, uint64_t family, const struct i
 	return receive_list(rs_handle_of(ep), family, &msg, flags);
 }
 
+RS_INLINE struct rs_plain_receive describe_receive(const struct rs_handle *handle, uint64_t family,
+						   void *buffer, size_t length, fi_addr_t address,
+						   uint64_t tag, uint64_t ignore, void *context)
+{
+	return (struct rs_plain_receive){
+		.tagged = family == FI_TAGGED,
+		.buffer = buffer,
+		.length = length,
+		.address = address,
+		.tag = tag,
+		.ignore = ignore,
+		.context = context,
+		.flags = handle->receive_defaults | family,
+	};
+}
+
 static RS_HOT RS_NOINLINE ssize_t receive_slowly(struct fid_ep *ep, void *buffer, size_t length,
 						 uint64_t family, fi_addr_t address, uint64_t tag,
 						 uint64_t ignore, void *context)
@@ -184,15 +201,12 @@ static RS_HOT RS_NOINLINE ssize_t receive_slowly(struct fid_ep *ep, void *buffer
 	const struct rs_handle *handle = rs_handle_of(ep);
 
 	if (handle->quick_receives & family && length < RS_LONG_TRANSFER) {
+		const struct rs_plain_receive plain = describe_receive(
+			handle, family, buffer, iov.iov_len, address, tag, ignore, context);
 		bool done;
 
 		rs_engine_enter(handle->engine);
-		done = rs_receiver_try_take(handle->receiver, family == FI_TAGGED, buffer,
-					    iov.iov_len, address, tag, ignore, context,
-					    handle->receive_defaults | family) ||
-		       rs_receiver_try_post(handle->receiver, family == FI_TAGGED, buffer,
-					    iov.iov_len, address, tag, ignore, context,
-					    handle->receive_defaults | family);
+		done = rs_receiver_try_match(handle->receiver, &plain);
 		rs_engine_leave(handle->engine);
 		if (done)
 			return 0;
@@ -208,9 +222,9 @@ RS_INLINE ssize_t receive_plain(struct fid_ep *ep, uint64_t family, void *buffer
 
 	if (rs_likely(handle->quick_receives & family && (buffer || !length) &&
 		      length < RS_LONG_TRANSFER && rs_lock_try_enter(&engine->lock))) {
-		bool posted = rs_receiver_try_post(handle->receiver, family == FI_TAGGED, buffer,
-						   length, address, tag, ignore, context,
-						   handle->receive_defaults | family);
+		const struct rs_plain_receive plain = describe_receive(
+			handle, family, buffer, length, address, tag, ignore, context);
+		bool posted = rs_receiver_try_post(handle->receiver, &plain);
 
 		rs_lock_leave_biased(&engine->lock);
 		if (rs_likely(posted))
@@ -352,16 +366,17 @@ static ssize_t tagged_inject(struct fid_ep *ep, const void *buffer, size_t lengt
 	return tagged_inject_any(ep, buffer, length, peer, tag);
 }
 
-static ssize_t tagged_senddata(struct fid_ep *ep, const void *buffer, size_t length, void *desc,
-			       uint64_t data, fi_addr_t peer, uint64_t tag, void *context)
+static RS_WARM ssize_t tagged_senddata(struct fid_ep *ep, const void *buffer, size_t length,
+				       void *desc, uint64_t data, fi_addr_t peer, uint64_t tag,
+				       void *context)
 {
 	return send_plain(ep, FI_TAGGED, buffer, length, peer, tag, FI_REMOTE_CQ_DATA, data,
 			  context);
 }
 
-static RS_NOINLINE ssize_t tagged_injectdata_any(struct fid_ep *ep, const void *buffer,
-						 size_t length, uint64_t data, fi_addr_t peer,
-						 uint64_t tag)
+static RS_HOT RS_NOINLINE ssize_t tagged_injectdata_any(struct fid_ep *ep, const void *buffer,
+							size_t length, uint64_t data,
+							fi_addr_t peer, uint64_t tag)
 {
 	return inject_any(ep, FI_TAGGED, buffer, length, peer, tag, FI_REMOTE_CQ_DATA, data);
 }

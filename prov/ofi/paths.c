@@ -7,7 +7,7 @@
 
 #include "channel/survey.h"
 #include "ofi/ep.h"
-#include "ofi/unsupported.h"
+#include "ofi/fid_ops.h"
 
 static_assert(FI_RIPSTOP_TEXT_SIZE >= RS_IP_TEXT_SIZE, "a path has room for any address");
 

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "ofi/cntr.h"
+#include "xfer/operation.h"
+#include "xfer/receive.h"
 
 struct pending {
 	struct rs_trigger trigger;
@@ -58,7 +60,7 @@ static uint64_t completion_flags(const struct rs_action *action)
 }
 
 /* Ends an operation that never started. */
-static void fail(const struct pending *pending, enum fi_ripstop_cause cause)
+static void abandon(struct pending *pending, enum fi_ripstop_cause cause)
 {
 	const struct rs_action *action = &pending->action;
 	const struct rs_sender *sender = &action->context->sender;
@@ -66,18 +68,15 @@ static void fail(const struct pending *pending, enum fi_ripstop_cause cause)
 		.op_context = operation_of(action),
 		.flags = completion_flags(action),
 	};
-	struct rs_completions *completions = sender->completions;
-	struct rs_counter *counter = sender->sends;
+	struct rs_counter *counter = entry.flags & FI_RECV ? action->context->receiver->receives
+							   : rs_sender_counter(sender, entry.flags);
 
-	if (entry.flags & FI_RECV) {
-		completions = action->context->receiver->completions;
-		counter = action->context->receiver->receives;
-	} else if (!(entry.flags & FI_SEND)) {
-		counter = entry.flags & FI_READ ? sender->reads : sender->writes;
-	}
-	if (completions)
-		rs_completions_fail(completions, &entry, &(struct rs_failure){ .cause = cause }, 0);
+	if (entry.flags & FI_RECV)
+		rs_receive_report(action->context->receiver, NULL, 0, &entry, cause, 0);
+	else if (sender->completions)
+		rs_completions_fail(sender->completions, &entry, rs_failure_bare(cause), 0);
 	rs_counter_count(pending->work ? own_counter(action) : counter, false);
+	drop(pending);
 }
 
 static int perform(const struct rs_action *action)
@@ -109,8 +108,9 @@ static bool fire(struct rs_trigger *trigger)
 		return false;
 	/* What is left to go wrong is the peer: it is not in the AV, or not connected. */
 	if (error)
-		fail(pending, FI_RIPSTOP_CAUSE_PEER_REMOVED);
-	drop(pending);
+		abandon(pending, FI_RIPSTOP_CAUSE_PEER_REMOVED);
+	else
+		drop(pending);
 	return true;
 }
 
@@ -179,12 +179,38 @@ bool rs_pending_cancel(struct rs_context *context, const void *operation)
 	rs_list_for_each(pending, &context->domain->work, struct pending, node) {
 		if (pending->action.context == context &&
 		    operation_of(&pending->action) == operation) {
-			fail(pending, FI_RIPSTOP_CAUSE_CANCELED);
-			drop(pending);
+			abandon(pending, FI_RIPSTOP_CAUSE_CANCELED);
 			return true;
 		}
 	}
 	return false;
+}
+
+void rs_pending_fail_all(struct rs_context *context, enum fi_ripstop_cause cause)
+{
+	rs_list_for_each_safe(pending, &context->domain->work, struct pending, node)
+		if (pending->action.context == context)
+			abandon(pending, cause);
+}
+
+static bool is_bound_for(const struct rs_action *action, const struct rs_directory *directory,
+			 uint64_t index)
+{
+	const struct rs_endpoint *endpoint;
+
+	if (action->kind != RS_ACTION_TRANSMIT)
+		return false;
+	endpoint = action->context->sender.endpoint;
+	return endpoint->directory == directory &&
+	       (action->transmit.address & endpoint->index_mask) == index;
+}
+
+void rs_pending_peer_removed(struct rs_domain *domain, const struct rs_directory *directory,
+			     uint64_t index)
+{
+	rs_list_for_each_safe(pending, &domain->work, struct pending, node)
+		if (is_bound_for(&pending->action, directory, index))
+			abandon(pending, FI_RIPSTOP_CAUSE_PEER_REMOVED);
 }
 
 bool rs_pending_withdraw(struct rs_domain *domain, const struct fi_deferred_work *work)

@@ -40,6 +40,13 @@ int rs_pending_queue(struct rs_domain *domain, const struct fi_deferred_work *wo
 /* Ends the triggered operation @operation as canceled. Returns whether there was one. */
 bool rs_pending_cancel(struct rs_context *context, const void *operation);
 
+/* Ends each triggered or deferred operation of @context in an error. */
+void rs_pending_fail_all(struct rs_context *context, enum fi_ripstop_cause cause);
+
+/* The same for those that would transmit to @index of @directory, which another peer may get. */
+void rs_pending_peer_removed(struct rs_domain *domain, const struct rs_directory *directory,
+			     uint64_t index);
+
 /* The rest drop what they find, with no completion. This one returns whether it found @work. */
 bool rs_pending_withdraw(struct rs_domain *domain, const struct fi_deferred_work *work);
 

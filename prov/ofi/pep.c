@@ -6,11 +6,11 @@
 #include "base/log.h"
 #include "ofi/cm.h"
 #include "ofi/eq.h"
+#include "ofi/fid_ops.h"
 #include "ofi/formats.h"
 #include "ofi/info.h"
 #include "ofi/options.h"
 #include "ofi/source.h"
-#include "ofi/unsupported.h"
 
 #define DEFAULT_BACKLOG 4096
 
@@ -54,6 +54,21 @@ static struct {
 	{ &handles.peps, &handles.peps },
 	{ &handles.connreqs, &handles.connreqs },
 };
+
+static pthread_once_t fork_handler_installed = PTHREAD_ONCE_INIT;
+
+/* Another thread may have held the mutex, and none of the handles is the child's to use. */
+static void forget_handles_in_child(void)
+{
+	pthread_mutex_init(&handles.mutex, NULL);
+	rs_list_init(&handles.peps);
+	rs_list_init(&handles.connreqs);
+}
+
+static void install_fork_handler(void)
+{
+	pthread_atfork(NULL, NULL, forget_handles_in_child);
+}
 
 static void list_handle(struct rs_list *list, struct rs_list *node)
 {
@@ -430,6 +445,7 @@ int rs_pep_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep 
 		return error;
 	}
 
+	pthread_once(&fork_handler_installed, install_fork_handler);
 	list_handle(&handles.peps, &pep->handle_node);
 	pep->fabric->users++;
 	*fid = &pep->fid;

@@ -7,7 +7,7 @@
 #include "ofi/cntr.h"
 #include "ofi/cq.h"
 #include "ofi/eq.h"
-#include "ofi/unsupported.h"
+#include "ofi/fid_ops.h"
 
 struct poll_set {
 	struct fid_poll fid;

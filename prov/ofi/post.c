@@ -15,7 +15,7 @@
 	(TRANSMIT_FLAGS | FI_TRIGGER | FI_PRIORITY | FI_MSG | FI_RMA | FI_ATOMIC | FI_SEND | \
 	 FI_RECV | FI_READ | FI_WRITE)
 
-int rs_vector_fill(struct rs_vector *vector, const struct iovec *iov, size_t count)
+RS_WARM int rs_vector_fill(struct rs_vector *vector, const struct iovec *iov, size_t count)
 {
 	if (count > RS_IOV_LIMIT || (count && !iov))
 		return -FI_EINVAL;
@@ -32,7 +32,8 @@ int rs_vector_fill(struct rs_vector *vector, const struct iovec *iov, size_t cou
 	return 0;
 }
 
-int rs_transmit_admit(const struct rs_context *context, struct rs_request *request, uint64_t flags)
+RS_WARM int rs_transmit_admit(const struct rs_context *context, struct rs_request *request,
+			      uint64_t flags)
 {
 	uint64_t needed = rs_request_caps(request->kind);
 
@@ -62,8 +63,8 @@ static int check_probe(const struct rs_receive_request *request, uint64_t flags)
 	return probe & FI_CLAIM && !request->context ? -FI_EINVAL : 0;
 }
 
-int rs_receive_admit(const struct rs_context *context, struct rs_receive_request *request,
-		     uint64_t flags)
+RS_WARM int rs_receive_admit(const struct rs_context *context, struct rs_receive_request *request,
+			     uint64_t flags)
 {
 	bool tagged = request->kind == RS_REQUEST_TAGGED;
 	uint64_t needed = FI_RECV | (tagged ? FI_TAGGED : FI_MSG);
@@ -82,7 +83,7 @@ int rs_receive_admit(const struct rs_context *context, struct rs_receive_request
 	return check_probe(request, flags);
 }
 
-int rs_transmit_post(struct rs_handle *handle, struct rs_request *request, uint64_t flags)
+RS_WARM int rs_transmit_post(struct rs_handle *handle, struct rs_request *request, uint64_t flags)
 {
 	struct rs_context *context = handle->context;
 	int error = rs_transmit_admit(context, request, flags);
@@ -101,7 +102,8 @@ int rs_transmit_post(struct rs_handle *handle, struct rs_request *request, uint6
 	return error;
 }
 
-int rs_receive_post(struct rs_handle *handle, struct rs_receive_request *request, uint64_t flags)
+RS_WARM int rs_receive_post(struct rs_handle *handle, struct rs_receive_request *request,
+			    uint64_t flags)
 {
 	struct rs_context *context = handle->context;
 	int error = rs_receive_admit(context, request, flags);

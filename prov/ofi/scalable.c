@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "ofi/ep.h"
+#include "ofi/fid_ops.h"
 #include "ofi/info.h"
 #include "ofi/paths.h"
-#include "ofi/unsupported.h"
 
 struct member {
 	struct rs_context context;
@@ -20,17 +20,12 @@ static size_t context_count(size_t asked)
 
 int rs_scale_make(const struct fi_info *info, struct rs_scale **scale)
 {
-	size_t transmit_count = context_count(info->ep_attr ? info->ep_attr->tx_ctx_cnt : 0);
-	size_t receive_count = context_count(info->ep_attr ? info->ep_attr->rx_ctx_cnt : 0);
-
-	if (transmit_count > RS_CONTEXT_LIMIT || receive_count > RS_CONTEXT_LIMIT)
-		return -FI_EINVAL;
 	*scale = calloc(1, sizeof(**scale));
 	if (!*scale)
 		return -FI_ENOMEM;
 
-	(*scale)->transmit_count = transmit_count;
-	(*scale)->receive_count = receive_count;
+	(*scale)->transmit_count = context_count(info->ep_attr ? info->ep_attr->tx_ctx_cnt : 0);
+	(*scale)->receive_count = context_count(info->ep_attr ? info->ep_attr->rx_ctx_cnt : 0);
 	if (info->tx_attr)
 		(*scale)->tx_attr = *info->tx_attr;
 	if (info->rx_attr)

@@ -14,7 +14,7 @@ struct rs_scale {
 	bool transmit_open[RS_CONTEXT_LIMIT], receive_open[RS_CONTEXT_LIMIT];
 };
 
-/* The result is for free(). Returns -FI_EINVAL for too many contexts. */
+/* @info has passed rs_info_acceptable(). The result is for free(). */
 int rs_scale_make(const struct fi_info *info, struct rs_scale **scale);
 
 /* Slots of struct fi_ops_ep, for any object: all but a scalable endpoint answer -FI_ENOSYS. */

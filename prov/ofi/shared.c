@@ -5,9 +5,9 @@
 
 #include "base/log.h"
 #include "ofi/ep.h"
+#include "ofi/fid_ops.h"
 #include "ofi/info.h"
 #include "ofi/options.h"
-#include "ofi/unsupported.h"
 
 /* Operations wait for their peer, not in a queue of the context, so there is nothing to hold. */
 struct rs_stx {

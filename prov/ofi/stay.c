@@ -29,6 +29,24 @@ RS_INLINE bool delays_nobody(const struct rs_engine *engine, const struct rs_pee
 	       !rs_site_was_asked_lately(&engine->site);
 }
 
+/* Leaves the lock. A read would come to these pages one by one, but so their misses overlap. */
+RS_INLINE void yield_to(struct rs_engine *engine, const struct rs_peer *partner)
+{
+	const struct rs_ring_reader *reader = &rs_channel_rings(&partner->channel)->reader;
+	const struct rs_endpoint *endpoint = partner->endpoint;
+	const struct rs_list *posted = &endpoint->receivers->own_inbox.posted[true].items;
+	const void *record = rs_ring_word(reader->bytes, reader->tail), *receive = posted->next;
+
+	rs_lock_leave_biased(&engine->lock);
+	rs_thread_yield();
+	__builtin_prefetch(record);
+	__builtin_prefetch(&partner->channel.in_place);
+	__builtin_prefetch(reader);
+	__builtin_prefetch(endpoint);
+	__builtin_prefetch(posted);
+	__builtin_prefetch(receive);
+}
+
 RS_HOT bool rs_stay_for_partner(struct rs_cq *cq)
 {
 	struct rs_engine *engine = &cq->domain->engine;
@@ -38,8 +56,7 @@ RS_HOT bool rs_stay_for_partner(struct rs_cq *cq)
 		return false;
 	for (int turn = 0; turn < RS_TURNS_PER_STAY; turn++) {
 		rs_engine_count_poll(engine);
-		rs_lock_leave_biased(&engine->lock);
-		rs_thread_yield();
+		yield_to(engine, cq->completions.partner);
 		if (!rs_lock_try_enter(&engine->lock))
 			return true;
 		if (!is_in_vain(&cq->completions)) {

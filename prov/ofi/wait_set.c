@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "ofi/unsupported.h"
+#include "ofi/fid_ops.h"
 
 int rs_wait_set_add(struct rs_wait_set *set, struct rs_waitable *member)
 {

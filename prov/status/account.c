@@ -90,13 +90,11 @@ static void write_interface(const struct rs_status *status, const struct rs_ledg
 			    struct rs_records *records)
 {
 	const struct rs_local *local = best_local_of(status->site, entry->name);
-	struct rs_device named = { 0 };
 
-	memcpy(named.name, entry->name, sizeof(named.name));
 	rs_record_begin(records, "interface");
 	rs_record_text(records, "name", entry->name);
 	rs_record_flag(records, "up", local && local->device->up);
-	rs_record_flag(records, "drained", rs_site_is_drained(status->site, &named));
+	rs_record_flag(records, "drained", rs_site_is_drained(status->site, entry->name));
 	if (local) {
 		rs_record_ip(records, "address", &local->subnet.ip);
 		write_rdma(status, &local->subnet.ip, records);
@@ -123,6 +121,7 @@ static void write_pool(const struct rs_verbs_usage *usage, const char *name,
 	rs_record_number(records, "reuses", pool->counts.reuses);
 	rs_record_number(records, "exhaustions", pool->counts.exhaustions);
 	rs_record_number(records, "flushes", pool->counts.flushes);
+	rs_record_number(records, "spoilt", pool->counts.spoilt);
 }
 
 static void write_memory(const struct rs_verbs_usage *usage, struct rs_records *records)

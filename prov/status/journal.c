@@ -5,14 +5,6 @@
 
 #define TOGETHER_MS 1000
 
-static uint64_t unix_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / RS_MILLISECOND;
-}
-
 static bool is_repeated_by(const struct rs_journal_entry *last, const struct rs_journal_entry *next)
 {
 	return last->count && next->unix_ms - last->unix_ms < TOGETHER_MS &&
@@ -27,7 +19,7 @@ void rs_journal_note(struct rs_journal *journal, const char *kind, const char *i
 	struct rs_journal_entry *last = &journal->entries[(journal->count + size - 1) % size];
 	struct rs_journal_entry entry = {
 		.kind = kind,
-		.unix_ms = unix_ms(),
+		.unix_ms = rs_clock_read(CLOCK_REALTIME) / RS_MILLISECOND,
 		.count = 1,
 		.has_peer = channel && channel->identified,
 		.peer = channel ? rs_identity_short(&channel->identity) : 0,

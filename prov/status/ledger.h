@@ -2,6 +2,7 @@
 #ifndef RS_STATUS_LEDGER_H
 #define RS_STATUS_LEDGER_H
 
+#include "channel/rail.h"
 #include "xfer/peer.h"
 
 struct rs_ledger_interface {
@@ -27,7 +28,7 @@ void rs_ledger_add(struct rs_ledger *ledger, const struct rs_peer *peer);
 /* As many paths as a channel can have. */
 struct rs_paths {
 	size_t count;
-	struct rs_path_status items[128];
+	struct rs_path_status items[RS_RAIL_LIMIT];
 };
 
 void rs_paths_of(const struct rs_peer *peer, struct rs_paths *paths);

@@ -7,7 +7,8 @@
  * A request is one line: "VERSION VERB", and " INTERFACE" for drain and undrain. The answer is
  * lines of "TYPE NAME=VALUE NAME=VALUE...", after which the engine hangs up. A value is a decimal
  * number, true, false, or a quote and then text, with %XX for a space, a % and all but printable
- * ASCII. The first line is of type "answer" and the last of type "end".
+ * ASCII. The first line is of type "answer" and the last of type "end". The client keeps its side
+ * open until the answer has come.
  *
  * The command and the provider may be of different releases. Types, names and verbs may be added,
  * and a reader passes over those that it does not know. Any other change needs a new version.

@@ -22,15 +22,13 @@ static void drain(struct rs_status *status, const char *interface, bool drained,
 		[RS_DRAIN_BUSY] = "busy",
 		[RS_DRAIN_ONLY_WAY] = "needed",
 	};
-	struct rs_device named = { 0 };
 	bool changes;
 
 	if (!interface || !*interface || strlen(interface) >= IF_NAMESIZE) {
 		refuse(records, "that is no interface's name");
 		return;
 	}
-	memcpy(named.name, interface, strlen(interface));
-	changes = rs_site_is_drained(status->site, &named) != drained;
+	changes = rs_site_is_drained(status->site, interface) != drained;
 	if (!rs_site_drain(status->site, interface, drained)) {
 		refuse(records, "too many interfaces are drained");
 		return;

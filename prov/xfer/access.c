@@ -9,6 +9,9 @@
 _Static_assert(RS_BUFFER_IOV_LIMIT >= RS_REMOTE_IOV_LIMIT * RS_REGION_IOV_LIMIT,
 	       "every access must fit a buffer");
 
+/* A peer may start new ones before the word arrives that it has canceled others. */
+#define SERVING_LIMIT (16 * RS_ACCESS_LIMIT)
+
 /* An access that has passed its checks, with the local memory that it covers. */
 struct access {
 	struct rs_peer *peer;
@@ -127,12 +130,17 @@ static void count_on_regions(const struct access *access)
 	}
 }
 
+static struct rs_receiver *receiver_of(const struct access *access)
+{
+	return &access->peer->endpoint->receivers[access->frame.head.context];
+}
+
 /* Its data has moved: returns the cause for its answer. */
 static enum fi_ripstop_cause conclude(const struct access *access)
 {
 	const struct rs_wire_access *frame = &access->frame;
 	struct rs_peer *peer = access->peer;
-	struct rs_receiver *receiver = &peer->endpoint->receivers[frame->head.context];
+	struct rs_receiver *receiver = receiver_of(access);
 	enum fi_ripstop_cause cause = make_durable(access);
 	bool reads = access->event == FI_REMOTE_READ;
 
@@ -157,6 +165,8 @@ static void on_moved(struct rs_transfer *transfer, enum fi_ripstop_cause cause)
 {
 	struct long_access *moved = rs_container_of(transfer, struct long_access, transfer);
 
+	moved->access.peer->serving--;
+	rs_receiver_redeem(receiver_of(&moved->access));
 	for (size_t i = 0; i < moved->access.region_count; i++)
 		rs_list_unlink(&moved->uses[i].node);
 	if (!cause)
@@ -168,11 +178,16 @@ static void on_moved(struct rs_transfer *transfer, enum fi_ripstop_cause cause)
 
 static struct rs_transfer *make_long(const struct access *access)
 {
-	struct long_access *made =
-		rs_stock_allocate(rs_channel_stock(&access->peer->channel), sizeof(*made));
+	struct rs_peer *peer = access->peer;
+	struct long_access *made;
 
+	if (peer->serving >= SERVING_LIMIT)
+		return NULL;
+	made = rs_stock_allocate(rs_channel_stock(&peer->channel), sizeof(*made));
 	if (!made)
 		return NULL;
+	peer->serving++;
+	rs_receiver_promise(receiver_of(access));
 	made->access = *access;
 	made->transfer.buffer = buffer_of(&made->access);
 	made->transfer.length = access->length;
@@ -308,19 +323,32 @@ static void serve_atomic(const struct access *access, struct rs_reader reader)
 				fetches ? done : 0);
 }
 
+/* For one that is not checked yet. It may be NULL. */
+static struct rs_completions *queue_of(const struct access *access)
+{
+	const struct rs_endpoint *endpoint = access->peer->endpoint;
+	size_t context = access->frame.head.context;
+
+	return context < endpoint->receiver_count ? endpoint->receivers[context].completions : NULL;
+}
+
 void rs_access_serve(struct rs_peer *peer, uint8_t type, struct rs_reader reader)
 {
-	enum fi_ripstop_cause cause = FI_RIPSTOP_CAUSE_PROTOCOL;
+	size_t length = reader.left;
+	enum fi_ripstop_cause cause;
 	struct access access;
 
-	if (!rs_endpoint_has_memory(peer->endpoint, peer->endpoint->receivers->completions)) {
-		rs_channel_put_back(&peer->channel, reader.left);
+	access.peer = peer;
+	if (!rs_reader_take(&reader, &access.frame, sizeof(access.frame))) {
+		answer(&access, FI_RIPSTOP_CAUSE_PROTOCOL);
+		return;
+	}
+	if (!rs_endpoint_has_memory(peer->endpoint, queue_of(&access))) {
+		rs_channel_put_back(&peer->channel, length);
 		return;
 	}
 	rs_site_note_question(peer->endpoint->hub.site);
-	access.peer = peer;
-	if (rs_reader_take(&reader, &access.frame, sizeof(access.frame)))
-		cause = check(&access, type, &reader);
+	cause = check(&access, type, &reader);
 	if (!cause && (access.frame.head.flags & RS_WIRE_FENCE) &&
 	    !rs_memory_flush_all(peer->endpoint->memory))
 		cause = FI_RIPSTOP_CAUSE_NOT_DURABLE;

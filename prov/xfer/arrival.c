@@ -61,8 +61,8 @@ static void turn_down(const struct rs_envelope *envelope, enum fi_ripstop_cause 
 	}
 }
 
-static struct rs_receive *find_receive(struct rs_receiver *receiver, bool tagged, uint64_t tag,
-				       const struct rs_peer *peer)
+static RS_HOT struct rs_receive *find_receive(struct rs_receiver *receiver, bool tagged,
+					      uint64_t tag, const struct rs_peer *peer)
 {
 	struct rs_posted *posted =
 		rs_posted_find(&receiver->inbox->posted[tagged], tag, peer->index);
@@ -79,6 +79,7 @@ static void on_filled(struct rs_transfer *transfer, enum fi_ripstop_cause cause)
 	struct rs_receive *receive;
 
 	free(filling);
+	rs_receiver_redeem(envelope->receiver);
 	if (cause)
 		rs_message_free(message);
 	else if ((receive = find_receive(envelope->receiver, message->tagged, envelope->tag,
@@ -92,6 +93,7 @@ static void start_filling(struct filling *filling, struct rs_message *message)
 {
 	const struct rs_envelope *envelope = &message->envelope;
 
+	rs_receiver_promise(envelope->receiver);
 	filling->message = message;
 	filling->iov = (struct iovec){ message->payload, envelope->offer.length };
 	filling->transfer.buffer = (struct rs_buffer){ .iov = &filling->iov, .count = 1 };
@@ -105,16 +107,20 @@ static bool takes_a_trail(const struct rs_receive *receive, size_t length)
 	return !(receive->flags & FI_MULTI_RECV) && receive->buffer.length >= length;
 }
 
-/* @payload is NULL if it trails. Returns false, with nothing done, if there is no memory. */
-static bool place(const struct rs_envelope *envelope, bool tagged, const void *payload)
+/*
+ * @receive is the one that it matches, if any. @payload is NULL if it trails. Returns false, with
+ * nothing done, if there is no memory.
+ */
+static bool place(const struct rs_envelope *envelope, bool tagged, struct rs_receive *receive,
+		  const void *payload)
 {
 	struct rs_peer *peer = envelope->peer;
-	struct rs_receive *receive = find_receive(envelope->receiver, tagged, envelope->tag, peer);
 	struct rs_message *message = NULL;
 	struct filling *filling = NULL;
 	enum fi_ripstop_cause cause;
 
-	if (!rs_endpoint_has_memory(peer->endpoint, envelope->receiver->completions))
+	if (!rs_endpoint_has_memory(peer->endpoint,
+				    rs_receiver_reporter(envelope->receiver)->completions))
 		return false;
 	if (receive && !payload && !takes_a_trail(receive, envelope->offer.length))
 		receive = NULL;
@@ -150,6 +156,7 @@ static RS_HOT RS_NOINLINE void take_slowly(struct rs_peer *peer, struct rs_reade
 	struct rs_endpoint *endpoint = peer->endpoint;
 	struct rs_envelope envelope = { .peer = peer };
 	struct rs_wire_message frame;
+	struct rs_receive *receive;
 	size_t length = reader.left;
 
 	if (!rs_reader_take(&reader, &frame, sizeof(frame)) ||
@@ -163,13 +170,13 @@ static RS_HOT RS_NOINLINE void take_slowly(struct rs_peer *peer, struct rs_reade
 		turn_down(&envelope, FI_RIPSTOP_CAUSE_NO_RECEIVER);
 	} else {
 		envelope.receiver = &endpoint->receivers[frame.head.context];
-		if (rs_unlikely(rs_site_shares_core(endpoint->hub.site)) &&
-		    !find_receive(envelope.receiver, tagged, envelope.tag, peer) &&
+		receive = find_receive(envelope.receiver, tagged, envelope.tag, peer);
+		if (!receive && rs_unlikely(rs_site_shares_core(endpoint->hub.site)) &&
 		    rs_early_may_stay(&envelope, tagged)) {
 			rs_channel_leave(&peer->channel, length);
 			return;
 		}
-		if (!place(&envelope, tagged, frame.head.detail ? NULL : reader.next)) {
+		if (!place(&envelope, tagged, receive, frame.head.detail ? NULL : reader.next)) {
 			rs_channel_put_back(&peer->channel, length);
 			return;
 		}
@@ -204,15 +211,6 @@ RS_INLINE void take(struct rs_peer *peer, struct rs_reader reader, bool tagged)
 		rs_channel_charge(&peer->channel, RS_BUDGET_DATA, length);
 	rs_channel_charge(&peer->channel, RS_BUDGET_HEADERS,
 			  rs_credit_charge(RS_BUDGET_HEADERS, length));
-}
-
-bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
-			struct fi_cq_tagged_entry *entry)
-{
-	rs_ring_look_past(&peer->channel.in_place->rings->reader,
-			  sizeof(struct rs_wire_message) + length);
-	return length <= RS_EAGER_LIMIT &&
-	       rs_plain_take(peer, peer->endpoint->receivers, frame, length, entry);
 }
 
 void rs_arrival_take_message(struct rs_peer *peer, struct rs_reader reader)

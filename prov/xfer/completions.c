@@ -5,6 +5,8 @@
 
 #include "base/log.h"
 
+#define SMALLEST_RING 256
+
 static struct rs_completion *make_ring(size_t size)
 {
 	return aligned_alloc(RS_CACHE_LINE, size * sizeof(struct rs_completion));
@@ -12,7 +14,7 @@ static struct rs_completion *make_ring(size_t size)
 
 int rs_completions_init(struct rs_completions *completions, size_t size)
 {
-	size_t rounded = 256;
+	size_t rounded = SMALLEST_RING;
 
 	while (rounded < size)
 		rounded *= 2;
@@ -55,7 +57,7 @@ bool rs_completions_grow(struct rs_completions *completions)
 	free(completions->ring);
 	completions->ring = ring;
 	completions->mask = size - 1;
-	completions->limit = size / 2;
+	completions->limit += size / 4;
 	completions->head = 0;
 	completions->tail = count;
 	return true;

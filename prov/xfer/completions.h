@@ -1,4 +1,4 @@
-/* completions.h: the entries of a completion queue, in a ring that grows and never overruns. */
+/* completions.h: the entries of a completion queue, in a ring that grows before it must. */
 #ifndef RS_XFER_COMPLETIONS_H
 #define RS_XFER_COMPLETIONS_H
 
@@ -23,7 +23,8 @@ struct rs_peer;
 
 struct rs_completions {
 	struct rs_completion *ring;
-	size_t mask, limit;
+	size_t mask;
+	size_t limit; /* half of the ring, less the entries that are promised */
 	size_t head, tail;
 	struct rs_listener *listener; /* NULL while nobody listens */
 	struct rs_peer *partner;      /* whose ring is likeliest to bring a message; or NULL */
@@ -50,7 +51,7 @@ static inline void rs_completions_pop(struct rs_completions *completions)
 	completions->head++;
 }
 
-/* Half of the ring is kept for work that is under way, in case there is no memory to grow it. */
+/* The other half is for receives that fail together, in case there is no memory to grow it then. */
 RS_INLINE bool rs_completions_has_room(const struct rs_completions *completions)
 {
 	return rs_completions_count(completions) < completions->limit;
@@ -63,6 +64,22 @@ RS_INLINE bool rs_completions_make_room(struct rs_completions *completions)
 {
 	return !completions || rs_likely(rs_completions_has_room(completions)) ||
 	       rs_completions_grow(completions);
+}
+
+/*
+ * Keeps a place for the entry of work that is under way, after room was made for it; and gives the
+ * place up before the entry is pushed. @completions may be NULL.
+ */
+RS_INLINE void rs_completions_promise(struct rs_completions *completions)
+{
+	if (completions && completions->limit)
+		completions->limit--;
+}
+
+RS_INLINE void rs_completions_redeem(struct rs_completions *completions)
+{
+	if (completions && completions->limit <= completions->mask / 2)
+		completions->limit++;
 }
 
 /* Returns the next entry of a queue that has room, to be filled in before the lock is left. */

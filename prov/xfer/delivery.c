@@ -16,27 +16,11 @@ struct delivery {
 	bool discarded;
 };
 
-/* A shared context and those that share it stand in for each other. */
-static struct rs_receiver *reporter_for(struct rs_receiver *receiver)
+RS_WARM void rs_receive_report(struct rs_receiver *receiver, const struct rs_peer *peer,
+			       uint64_t flags, const struct fi_cq_tagged_entry *entry,
+			       enum fi_ripstop_cause cause, size_t overflow)
 {
-	struct rs_receiver *shared = receiver->endpoint ? receiver->shared : receiver;
-
-	if (receiver->completions || !shared)
-		return receiver;
-	if (shared->completions)
-		return shared;
-	rs_list_for_each(sharer, &shared->sharers, struct rs_receiver, sharers) {
-		if (sharer->completions)
-			return sharer;
-	}
-	return receiver;
-}
-
-void rs_receive_report(struct rs_receiver *receiver, const struct rs_peer *peer, uint64_t flags,
-		       const struct fi_cq_tagged_entry *entry, enum fi_ripstop_cause cause,
-		       size_t overflow)
-{
-	struct rs_receiver *reporter = reporter_for(receiver);
+	struct rs_receiver *reporter = rs_receiver_reporter(receiver);
 	bool wanted = (flags & FI_COMPLETION) || (entry->flags & FI_MULTI_RECV) ||
 		      !(reporter->selective || (flags & RS_OWN_COUNTER));
 	struct rs_failure failure;
@@ -54,7 +38,8 @@ void rs_receive_report(struct rs_receiver *receiver, const struct rs_peer *peer,
 	}
 }
 
-static void count(const struct rs_receive *receive, struct rs_receiver *receiver, bool success)
+static RS_WARM void count(const struct rs_receive *receive, struct rs_receiver *receiver,
+			  bool success)
 {
 	struct rs_counter *counter = receiver->receives;
 
@@ -70,7 +55,7 @@ static bool is_multi(const struct rs_receive *receive)
 	return receive->flags & FI_MULTI_RECV;
 }
 
-static void free_receive(struct rs_receive *receive)
+static RS_WARM void free_receive(struct rs_receive *receive)
 {
 	if ((receive->flags & RS_OWN_COUNTER) && receive->counter)
 		receive->counter->users--;
@@ -83,7 +68,7 @@ static void unpost(struct rs_receive *receive)
 	receive->spent = true;
 }
 
-static void finish(struct delivery *delivery, enum fi_ripstop_cause cause)
+static RS_WARM void finish(struct delivery *delivery, enum fi_ripstop_cause cause)
 {
 	struct rs_receive *receive = delivery->receive;
 	bool last = !is_multi(receive) || (receive->spent && !receive->fetches);
@@ -105,13 +90,14 @@ static void finish(struct delivery *delivery, enum fi_ripstop_cause cause)
 		free_receive(receive);
 }
 
-static void on_fetched(struct rs_transfer *transfer, enum fi_ripstop_cause cause)
+static RS_WARM void on_fetched(struct rs_transfer *transfer, enum fi_ripstop_cause cause)
 {
 	struct delivery *delivery = rs_container_of(transfer, struct delivery, transfer);
 
 	if (transfer->remote)
-		rs_transfer_answer(transfer->channel, transfer->remote, cause);
+		rs_transfer_answer_received(transfer->channel, transfer->remote, cause);
 	rs_list_unlink(&delivery->node);
+	rs_receiver_redeem(delivery->receiver);
 	if (is_multi(delivery->receive))
 		delivery->receive->fetches--;
 	if (!cause && transfer->id != RS_TRAIL)
@@ -148,6 +134,7 @@ static enum fi_ripstop_cause start_fetching(const struct delivery *prepared,
 	delivery->transfer.length = delivery->entry.len;
 	delivery->transfer.finished = on_fetched;
 	rs_list_append(&delivery->receiver->inbox->fetching, &delivery->node);
+	rs_receiver_promise(delivery->receiver);
 	if (is_multi(delivery->receive))
 		delivery->receive->fetches++;
 	if (envelope->flags & RS_WIRE_OFFER)
@@ -155,6 +142,19 @@ static enum fi_ripstop_cause start_fetching(const struct delivery *prepared,
 	else
 		rs_transfer_take_trail(&delivery->transfer, channel, envelope->offer.id);
 	return FI_RIPSTOP_CAUSE_NONE;
+}
+
+static bool fetch_now(const struct delivery *delivery, const struct rs_envelope *envelope)
+{
+	const struct rs_buffer buffer = { .iov = &delivery->part, .count = 1 };
+	struct rs_peer *peer = delivery->peer;
+
+	if (!(envelope->flags & RS_WIRE_OFFER) || delivery->receive->buffer.count != 1 ||
+	    peer->channel.state > RS_CHANNEL_OPEN ||
+	    !rs_transfer_fetch_now(&peer->channel, &envelope->offer, &buffer, delivery->entry.len))
+		return false;
+	peer->counts.received += delivery->entry.len;
+	return true;
 }
 
 /* Sets aside the part of the buffer that a message of @length bytes gets. */
@@ -175,8 +175,8 @@ static void take_room(struct delivery *delivery, size_t length)
 		unpost(receive);
 }
 
-void rs_receive_deliver(struct rs_receive *receive, const struct rs_envelope *envelope,
-			const void *payload)
+RS_WARM void rs_receive_deliver(struct rs_receive *receive, const struct rs_envelope *envelope,
+				const void *payload)
 {
 	enum fi_ripstop_cause cause = FI_RIPSTOP_CAUSE_NONE;
 	struct delivery delivery;
@@ -198,13 +198,13 @@ void rs_receive_deliver(struct rs_receive *receive, const struct rs_envelope *en
 		struct rs_buffer buffer = buffer_of(&delivery);
 
 		rs_buffer_write(&buffer, 0, payload, delivery.entry.len);
-	} else if (delivery.entry.len) {
+	} else if (delivery.entry.len && !fetch_now(&delivery, envelope)) {
 		cause = start_fetching(&delivery, envelope);
 		if (!cause)
 			return;
 	}
 	if (rs_envelope_is_owed_an_answer(envelope))
-		rs_transfer_answer(&envelope->peer->channel, envelope->offer.id, cause);
+		rs_transfer_answer_received(&envelope->peer->channel, envelope->offer.id, cause);
 	finish(&delivery, cause);
 }
 

@@ -25,5 +25,7 @@ struct rs_directory {
 /* The directory calls these on each endpoint that uses it, once it has made the change. */
 void rs_endpoint_inserted(struct rs_endpoint *endpoint, uint64_t index, const struct rs_name *name);
 void rs_endpoint_removed(struct rs_endpoint *endpoint, uint64_t index);
+/* What @index is shown as has changed. */
+void rs_endpoint_relabeled(struct rs_endpoint *endpoint, uint64_t index);
 
 #endif

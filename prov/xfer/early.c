@@ -8,6 +8,8 @@
  */
 #include "xfer/early.h"
 
+#include "xfer/message.h"
+
 #define POLLS_PER_STAY 8
 
 /* Whether the caller has yet to finish a step, after which it may post more receives. */
@@ -28,11 +30,11 @@ static bool delays_no_answer(const struct rs_envelope *envelope)
 
 static bool is_worth_a_stay(const struct rs_envelope *envelope, bool tagged)
 {
-	return rs_envelope_payload(envelope) > RS_INJECT_SIZE &&
+	return rs_envelope_payload(envelope) > RS_SMALL_PAYLOAD &&
 	       is_in_a_step(envelope->receiver, tagged) && delays_no_answer(envelope);
 }
 
-bool rs_early_may_stay(const struct rs_envelope *envelope, bool tagged)
+RS_HOT bool rs_early_may_stay(const struct rs_envelope *envelope, bool tagged)
 {
 	struct rs_peer *peer = envelope->peer;
 	struct rs_early *early = &peer->early;

@@ -33,15 +33,15 @@ static void aim_transfer(struct rs_operation *operation, const struct rs_vector 
 	operation->transfer.length = vector->length;
 }
 
-static uint64_t make_offer(struct rs_operation *operation, struct rs_wire_offer *offer)
+static RS_WARM uint64_t make_offer(struct rs_operation *operation, struct rs_wire_offer *offer)
 {
 	aim_transfer(operation, &operation->request.payload);
 	rs_transfer_offer(&operation->transfer, &operation->peer->channel, offer);
 	return operation->transfer.id;
 }
 
-static void commit(struct rs_operation *operation, size_t size, bool offered,
-		   enum rs_urgency urgency)
+static RS_WARM void commit(struct rs_operation *operation, size_t size, bool offered,
+			   enum rs_urgency urgency)
 {
 	if (offered)
 		rs_transfer_commit_offer(&operation->transfer, size, urgency);
@@ -74,8 +74,8 @@ static uint64_t ask(struct rs_operation *operation, const struct rs_vector *resu
 	return operation->transfer.id;
 }
 
-static struct rs_wire_head make_head(const struct rs_operation *operation, uint8_t type,
-				     uint8_t flags)
+static RS_WARM struct rs_wire_head make_head(const struct rs_operation *operation, uint8_t type,
+					     uint8_t flags)
 {
 	const struct rs_request *request = &operation->request;
 
@@ -230,7 +230,7 @@ static enum rs_start encode_access(struct rs_operation *operation, enum rs_urgen
 	return RS_START_WAITING;
 }
 
-enum rs_start rs_operation_encode(struct rs_operation *operation, enum rs_urgency urgency)
+RS_WARM enum rs_start rs_operation_encode(struct rs_operation *operation, enum rs_urgency urgency)
 {
 	return operation->request.kind <= RS_REQUEST_TAGGED ? encode_message(operation, urgency)
 							    : encode_access(operation, urgency);

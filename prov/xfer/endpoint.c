@@ -1,6 +1,7 @@
 /* endpoint.c: opening, connecting and closing an endpoint. */
 #include "xfer/endpoint.h"
 
+#include "xfer/events.h"
 #include "xfer/message.h"
 #include "xfer/operation.h"
 
@@ -27,6 +28,47 @@ void rs_receiver_share(struct rs_receiver *receiver, struct rs_receiver *shared)
 	rs_list_append(&shared->sharers, &receiver->sharers);
 }
 
+RS_WARM struct rs_receiver *rs_receiver_reporter(struct rs_receiver *receiver)
+{
+	struct rs_receiver *shared = receiver->endpoint ? receiver->shared : receiver;
+
+	if (receiver->completions || !shared)
+		return receiver;
+	if (shared->completions)
+		return shared;
+	rs_list_for_each(sharer, &shared->sharers, struct rs_receiver, sharers) {
+		if (sharer->completions)
+			return sharer;
+	}
+	return receiver;
+}
+
+RS_WARM void rs_receiver_promise(struct rs_receiver *receiver)
+{
+	struct rs_receiver *reporter = rs_receiver_reporter(receiver);
+
+	reporter->promised++;
+	rs_completions_promise(reporter->completions);
+}
+
+RS_WARM void rs_receiver_redeem(struct rs_receiver *receiver)
+{
+	struct rs_receiver *reporter = rs_receiver_reporter(receiver);
+
+	if (!reporter->promised)
+		return;
+	reporter->promised--;
+	rs_completions_redeem(reporter->completions);
+}
+
+void rs_receiver_set_queue(struct rs_receiver *receiver, struct rs_completions *completions)
+{
+	rs_receiver_forget_partner(receiver);
+	for (; receiver->promised; receiver->promised--)
+		rs_completions_redeem(receiver->completions);
+	receiver->completions = completions;
+}
+
 int rs_endpoint_init(struct rs_endpoint *endpoint, struct rs_site *site,
 		     const struct rs_endpoint_attr *attr)
 {
@@ -47,7 +89,7 @@ int rs_endpoint_init(struct rs_endpoint *endpoint, struct rs_site *site,
 	rs_list_init(&endpoint->strangers);
 	rs_table_init(&endpoint->strangers_by_identity);
 	rs_list_init(&endpoint->spares);
-	rs_hub_init(&endpoint->hub, site, &attr->hub, &rs_peer_events);
+	rs_hub_init(&endpoint->hub, site, &attr->hub, &rs_events_from_hub);
 	return 0;
 }
 
@@ -67,8 +109,7 @@ void rs_endpoint_set_directory(struct rs_endpoint *endpoint, struct rs_directory
 
 static void silence(struct rs_receiver *receiver)
 {
-	rs_receiver_forget_partner(receiver);
-	receiver->completions = NULL;
+	rs_receiver_set_queue(receiver, NULL);
 	receiver->receives = receiver->remote_reads = receiver->remote_writes = NULL;
 }
 

@@ -46,6 +46,7 @@ struct rs_receiver {
 	bool source_errors; /* FI_SOURCE_ERR */
 	size_t min_multi_receive;
 
+	size_t promised;	/* places in its queue */
 	struct rs_list sharers; /* of a shared one, or the node in that list */
 	struct rs_inbox own_inbox;
 };
@@ -91,6 +92,17 @@ struct rs_endpoint {
 	bool warned_of_headers, warned_of_drops;
 	struct rs_hub hub;
 };
+
+/* Whose queue gets its entries: a shared context and those that share it stand in for each other.
+ */
+struct rs_receiver *rs_receiver_reporter(struct rs_receiver *receiver);
+
+/* As rs_completions_promise() and rs_completions_redeem(), for that queue. */
+void rs_receiver_promise(struct rs_receiver *receiver);
+void rs_receiver_redeem(struct rs_receiver *receiver);
+
+/* The old queue gets its places back. Either may be NULL. */
+void rs_receiver_set_queue(struct rs_receiver *receiver, struct rs_completions *completions);
 
 /* Frees the memory that it keeps for early messages. Returns whether the stock is whole then. */
 RS_COLD bool rs_endpoint_scrape_together(struct rs_endpoint *endpoint);

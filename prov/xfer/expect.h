@@ -27,71 +27,68 @@ RS_INLINE bool rs_receiver_plain_source(const struct rs_receiver *receiver, fi_a
 	return true;
 }
 
-RS_INLINE struct rs_pattern rs_plain_pattern(uint64_t tag, uint64_t ignore,
+/* What the caller asks for. */
+struct rs_plain_receive {
+	bool tagged;
+	void *buffer;
+	size_t length;
+	fi_addr_t address;
+	uint64_t tag, ignore;
+	void *context;
+	uint64_t flags;
+};
+
+RS_INLINE struct rs_pattern rs_plain_pattern(const struct rs_plain_receive *plain,
 					     const struct rs_peer *source)
 {
-	return (struct rs_pattern){ tag, ignore, source ? source->index : RS_ANY_SOURCE };
+	return (struct rs_pattern){ plain->tag, plain->ignore,
+				    source ? source->index : RS_ANY_SOURCE };
 }
 
-/* Where no message waits. It leaves no task. */
-RS_INLINE bool rs_receiver_try_post(struct rs_receiver *receiver, bool tagged, void *buffer,
-				    size_t length, fi_addr_t address, uint64_t tag, uint64_t ignore,
-				    void *context, uint64_t flags)
+/* For one that matches no message. It leaves no task. */
+RS_INLINE bool rs_plain_queue(struct rs_receiver *receiver, const struct rs_plain_receive *plain,
+			      struct rs_peer *source)
 {
 	struct rs_inbox *inbox = receiver->inbox;
-	struct rs_receive *receive;
-	struct rs_peer *source;
+	struct rs_receive *receive = rs_pool_get_spare(&inbox->receives);
 
-	if (rs_unlikely(!rs_list_empty(&inbox->arrived[tagged].items) ||
-			!rs_receiver_plain_source(receiver, address, &source)))
-		return false;
-	receive = rs_pool_get_spare(&inbox->receives);
 	if (rs_unlikely(!receive))
 		return false;
-	receive->context = context;
-	receive->flags = flags;
+	receive->context = plain->context;
+	receive->flags = plain->flags;
 	receive->poster = receiver;
 	receive->posted_at = *inbox->now;
-	receive->posted.pattern = rs_plain_pattern(tag, ignore, source);
+	receive->posted.pattern = rs_plain_pattern(plain, source);
 	receive->buffer.count = 1;
-	receive->buffer.length = length;
-	receive->buffer.iov[0] = (struct iovec){ buffer, length };
-	if (tagged && source && receiver->completions &&
+	receive->buffer.length = plain->length;
+	receive->buffer.iov[0] = (struct iovec){ plain->buffer, plain->length };
+	if (plain->tagged && source && receiver->completions &&
 	    rs_unlikely(receiver->completions->partner != source) &&
-	    rs_list_empty(&inbox->posted[tagged].items) &&
+	    rs_list_empty(&inbox->posted[true].items) &&
 	    receiver == receiver->endpoint->receivers && rs_plain_suits(receiver))
 		rs_plain_make_partner(receiver, source);
-	rs_posted_add(&inbox->posted[tagged], &receive->posted);
+	rs_posted_add(&inbox->posted[plain->tagged], &receive->posted);
 	return true;
 }
 
-/* Where the oldest message that waits is here whole, and is the one. */
-RS_INLINE bool rs_receiver_try_take(struct rs_receiver *receiver, bool tagged, void *buffer,
-				    size_t length, fi_addr_t address, uint64_t tag, uint64_t ignore,
-				    void *context, uint64_t flags)
+/* For one that matches @message, if that is here whole. */
+RS_INLINE bool rs_plain_take_early(struct rs_receiver *receiver,
+				   const struct rs_plain_receive *plain, struct rs_message *message)
 {
-	struct rs_message *message = rs_list_first(&receiver->inbox->arrived[tagged].items,
-						   struct rs_message, arrived.node);
-	const struct rs_envelope *envelope = message ? &message->envelope : NULL;
-	struct rs_pattern pattern;
-	struct rs_peer *source;
+	const struct rs_envelope *envelope = &message->envelope;
 
-	if (!envelope || (envelope->flags & ~RS_WIRE_DATA) || envelope->offer.length > length ||
+	if ((envelope->flags & ~RS_WIRE_DATA) || envelope->offer.length > plain->length ||
 	    !rs_plain_suits(receiver) || !rs_completions_has_room(receiver->completions) ||
-	    (receiver->selective && !(flags & FI_COMPLETION)) ||
-	    !rs_receiver_plain_source(receiver, address, &source))
+	    (receiver->selective && !(plain->flags & FI_COMPLETION)))
 		return false;
-	pattern = rs_plain_pattern(tag, ignore, source);
-	if (!rs_pattern_matches(&pattern, envelope->tag, envelope->peer->index))
-		return false;
-	rs_copy(buffer, message->payload, envelope->offer.length);
+	rs_copy(plain->buffer, message->payload, envelope->offer.length);
 	rs_completions_add(receiver->completions,
 			   &(struct fi_cq_tagged_entry){
-				   .op_context = context,
-				   .flags = FI_RECV | (tagged ? FI_TAGGED : FI_MSG) |
+				   .op_context = plain->context,
+				   .flags = FI_RECV | (plain->tagged ? FI_TAGGED : FI_MSG) |
 					    rs_wire_to_cq_flags(envelope->flags),
 				   .len = envelope->offer.length,
-				   .buf = buffer,
+				   .buf = plain->buffer,
 				   .data = envelope->data,
 				   .tag = envelope->tag,
 			   },
@@ -99,6 +96,33 @@ RS_INLINE bool rs_receiver_try_take(struct rs_receiver *receiver, bool tagged, v
 	rs_counter_count(receiver->receives, true);
 	rs_message_free(message);
 	return true;
+}
+
+/* Where no message waits. It leaves no task. */
+RS_INLINE bool rs_receiver_try_post(struct rs_receiver *receiver,
+				    const struct rs_plain_receive *plain)
+{
+	struct rs_peer *source;
+
+	return rs_likely(rs_list_empty(&receiver->inbox->arrived[plain->tagged].items) &&
+			 rs_receiver_plain_source(receiver, plain->address, &source)) &&
+	       rs_plain_queue(receiver, plain, source);
+}
+
+/* Where some may. */
+RS_INLINE bool rs_receiver_try_match(struct rs_receiver *receiver,
+				     const struct rs_plain_receive *plain)
+{
+	struct rs_message *message;
+	struct rs_pattern pattern;
+	struct rs_peer *source;
+
+	if (!rs_receiver_plain_source(receiver, plain->address, &source))
+		return false;
+	pattern = rs_plain_pattern(plain, source);
+	message = rs_message_find(receiver->inbox, plain->tagged, &pattern);
+	return message ? rs_plain_take_early(receiver, plain, message)
+		       : rs_plain_queue(receiver, plain, source);
 }
 
 #endif

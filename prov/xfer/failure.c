@@ -31,6 +31,7 @@ static struct {
 	CAUSE(NO_RECEIVER, FI_EOPNOTSUPP, "the peer has no such capability or receive context"),
 	CAUSE(NO_MEMORY, FI_ENOMEM, "out of memory"),
 	CAUSE(BAD_BUFFER, FI_EFAULT, "a buffer is not mapped"),
+	CAUSE(NOT_INSERTED, FI_EADDRNOTAVAIL, "the address was not inserted"),
 #undef CAUSE
 };
 

@@ -44,8 +44,8 @@ static void free_shape(struct rs_shape *shape)
 }
 
 /* Sets the key that @tag and @source have under @shape, and returns the oldest filing with it. */
-static struct rs_filing *look_up(struct rs_shape *shape, uint64_t tag, uint64_t source,
-				 struct rs_filing *key)
+static RS_HOT struct rs_filing *look_up(struct rs_shape *shape, uint64_t tag, uint64_t source,
+					struct rs_filing *key)
 {
 	key->tag = tag & ~shape->ignore;
 	key->source = shape->directed ? source : 0;
@@ -81,7 +81,7 @@ static void file(struct rs_shape *shape, struct rs_filing *filing, void *item, u
 	}
 }
 
-void rs_filing_remove(struct rs_filing *filing)
+RS_HOT void rs_filing_remove(struct rs_filing *filing)
 {
 	if (filing->oldest && rs_list_linked(&filing->twins)) {
 		struct rs_filing *heir =
@@ -147,8 +147,8 @@ static bool file_posted(struct rs_posted_queue *queue)
 }
 
 /* Looks at @most receives. Returns whether that settled it. */
-static bool scan_posted(struct rs_posted_queue *queue, uint64_t tag, uint64_t source, size_t most,
-			struct rs_posted **found)
+static RS_HOT bool scan_posted(struct rs_posted_queue *queue, uint64_t tag, uint64_t source,
+			       size_t most, struct rs_posted **found)
 {
 	*found = NULL;
 	rs_list_for_each(posted, &queue->items, struct rs_posted, node) {
@@ -201,7 +201,7 @@ static void free_filings(struct rs_arrived *arrived)
 	}
 }
 
-void rs_arrived_queue_forget(struct rs_arrived_queue *queue)
+RS_HOT void rs_arrived_queue_forget(struct rs_arrived_queue *queue)
 {
 	if (!queue->views[0])
 		return;
@@ -263,7 +263,8 @@ static struct rs_shape *view_for(struct rs_arrived_queue *queue, const struct rs
 	return view;
 }
 
-struct rs_arrived *rs_arrived_find(struct rs_arrived_queue *queue, const struct rs_pattern *pattern)
+RS_HOT struct rs_arrived *rs_arrived_find(struct rs_arrived_queue *queue,
+					  const struct rs_pattern *pattern)
 {
 	size_t seen = 0;
 

@@ -30,7 +30,7 @@ RS_HOT struct rs_message *rs_message_make(const struct rs_envelope *envelope, bo
 	return message;
 }
 
-void rs_message_queue(struct rs_message *message)
+RS_HOT void rs_message_queue(struct rs_message *message)
 {
 	struct rs_envelope *envelope = &message->envelope;
 
@@ -82,14 +82,6 @@ RS_HOT void rs_message_free(struct rs_message *message)
 	rs_peer_release(peer);
 }
 
-struct rs_message *rs_message_find(struct rs_inbox *inbox, enum rs_request_kind kind,
-				   const struct rs_pattern *pattern)
-{
-	struct rs_arrived *arrived = rs_arrived_find(&inbox->arrived[kind], pattern);
-
-	return arrived ? rs_container_of(arrived, struct rs_message, arrived) : NULL;
-}
-
 void rs_message_claim(struct rs_message *message, void *context)
 {
 	unqueue(message);
@@ -107,10 +99,25 @@ struct rs_message *rs_message_find_claimed(struct rs_inbox *inbox, void *context
 	return NULL;
 }
 
-void rs_message_deliver(struct rs_message *message, struct rs_receive *receive)
+RS_WARM void rs_message_deliver(struct rs_message *message, struct rs_receive *receive)
 {
 	rs_receive_deliver(receive, &message->envelope, message->payload);
 	rs_message_free(message);
+}
+
+RS_WARM bool rs_message_deliver_or_fail(struct rs_message *message, struct rs_receive *receive)
+{
+	/* A queue has room set aside for one entry of a posted receive, but not for any number. */
+	bool has_room = !(receive->flags & FI_MULTI_RECV) ||
+			rs_completions_make_room(
+				rs_receiver_reporter(message->envelope.receiver)->completions);
+
+	if (!has_room || !rs_message_can_be_taken(message)) {
+		rs_receive_fail(receive, NULL, FI_RIPSTOP_CAUSE_NO_MEMORY);
+		return false;
+	}
+	rs_message_deliver(message, receive);
+	return true;
 }
 
 void rs_message_discard(struct rs_message *message)
@@ -140,20 +147,24 @@ void rs_message_drop_all(struct rs_receiver *receiver)
 		drop_from(&inbox->arrived[kind].items, receiver);
 }
 
+static void match_one(struct rs_posted_queue *queue, struct rs_message *message)
+{
+	struct rs_posted *posted;
+
+	while ((posted = rs_posted_find(queue, message->arrived.tag, *message->arrived.source))) {
+		if (rs_message_deliver_or_fail(message, rs_receive_of(posted)))
+			return;
+	}
+}
+
 /* Receives that are directed at its new index may have been posted after its messages came. */
 static void match_again(struct rs_inbox *inbox, size_t kind, const struct rs_peer *peer)
 {
 	rs_arrived_queue_forget(&inbox->arrived[kind]);
 	rs_list_for_each_safe(message, &inbox->arrived[kind].items, struct rs_message,
 			      arrived.node) {
-		struct rs_posted *posted =
-			message->envelope.peer == peer
-				? rs_posted_find(&inbox->posted[kind], message->arrived.tag,
-						 peer->index)
-				: NULL;
-
-		if (posted)
-			rs_message_deliver(message, rs_receive_of(posted));
+		if (message->envelope.peer == peer)
+			match_one(&inbox->posted[kind], message);
 	}
 }
 

@@ -23,12 +23,32 @@ void rs_message_queue(struct rs_message *message);
 /* It is not answered. */
 void rs_message_free(struct rs_message *message);
 
-struct rs_message *rs_message_find(struct rs_inbox *inbox, enum rs_request_kind kind,
-				   const struct rs_pattern *pattern);
+RS_INLINE struct rs_message *rs_message_find(struct rs_inbox *inbox, enum rs_request_kind kind,
+					     const struct rs_pattern *pattern)
+{
+	struct rs_arrived *arrived = rs_arrived_find(&inbox->arrived[kind], pattern);
+
+	return arrived ? rs_container_of(arrived, struct rs_message, arrived) : NULL;
+}
 
 /* A claimed message matches nothing, and is found only by @context. */
 void rs_message_claim(struct rs_message *message, void *context);
 struct rs_message *rs_message_find_claimed(struct rs_inbox *inbox, void *context);
+
+/* One that is here whole needs no memory, and taking it frees some. */
+static inline bool rs_message_can_be_taken(const struct rs_message *message)
+{
+	const struct rs_envelope *envelope = &message->envelope;
+
+	return !rs_envelope_is_owed_an_answer(envelope) ||
+	       rs_endpoint_has_memory(envelope->peer->endpoint, NULL);
+}
+
+/*
+ * Returns whether it was delivered. With no memory for that it stays queued and @receive fails,
+ * since a later message would overtake it there.
+ */
+bool rs_message_deliver_or_fail(struct rs_message *message, struct rs_receive *receive);
 
 /* Both free it. */
 void rs_message_deliver(struct rs_message *message, struct rs_receive *receive);

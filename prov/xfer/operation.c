@@ -8,24 +8,21 @@
 
 #include "base/log.h"
 
-#define ACCESS_LIMIT 1024
-
-/* For each kind: what its completion shows, and the orders that make it wait for long ones. */
+/* For each kind: the orders that make it wait for long ones. */
 static const struct {
-	uint64_t flags;
 	uint64_t after_reads, after_writes, after_sends;
 } kinds[] = {
-	[RS_REQUEST_MESSAGE] = { FI_MSG | FI_SEND, FI_ORDER_SAR, FI_ORDER_SAW, FI_ORDER_DATA },
-	[RS_REQUEST_TAGGED] = { FI_TAGGED | FI_SEND, FI_ORDER_SAR, FI_ORDER_SAW, FI_ORDER_DATA },
-	[RS_REQUEST_WRITE] = { FI_RMA | FI_WRITE, FI_ORDER_WAR | FI_ORDER_RMA_WAR,
-			       FI_ORDER_WAW | FI_ORDER_RMA_WAW, FI_ORDER_WAS },
-	[RS_REQUEST_READ] = { FI_RMA | FI_READ, FI_ORDER_RAR | FI_ORDER_RMA_RAR,
-			      FI_ORDER_RAW | FI_ORDER_RMA_RAW, FI_ORDER_RAS },
-	[RS_REQUEST_ATOMIC] = { FI_ATOMIC | FI_WRITE, FI_ORDER_WAR, FI_ORDER_WAW, FI_ORDER_WAS },
-	[RS_REQUEST_FETCH] = { FI_ATOMIC | FI_READ, FI_ORDER_RAR | FI_ORDER_WAR,
-			       FI_ORDER_RAW | FI_ORDER_WAW, FI_ORDER_RAS | FI_ORDER_WAS },
-	[RS_REQUEST_COMPARE] = { FI_ATOMIC | FI_READ, FI_ORDER_RAR | FI_ORDER_WAR,
-				 FI_ORDER_RAW | FI_ORDER_WAW, FI_ORDER_RAS | FI_ORDER_WAS },
+	[RS_REQUEST_MESSAGE] = { FI_ORDER_SAR, FI_ORDER_SAW, FI_ORDER_DATA },
+	[RS_REQUEST_TAGGED] = { FI_ORDER_SAR, FI_ORDER_SAW, FI_ORDER_DATA },
+	[RS_REQUEST_WRITE] = { FI_ORDER_WAR | FI_ORDER_RMA_WAR, FI_ORDER_WAW | FI_ORDER_RMA_WAW,
+			       FI_ORDER_WAS },
+	[RS_REQUEST_READ] = { FI_ORDER_RAR | FI_ORDER_RMA_RAR, FI_ORDER_RAW | FI_ORDER_RMA_RAW,
+			      FI_ORDER_RAS },
+	[RS_REQUEST_ATOMIC] = { FI_ORDER_WAR, FI_ORDER_WAW, FI_ORDER_WAS },
+	[RS_REQUEST_FETCH] = { FI_ORDER_RAR | FI_ORDER_WAR, FI_ORDER_RAW | FI_ORDER_WAW,
+			       FI_ORDER_RAS | FI_ORDER_WAS },
+	[RS_REQUEST_COMPARE] = { FI_ORDER_RAR | FI_ORDER_WAR, FI_ORDER_RAW | FI_ORDER_WAW,
+				 FI_ORDER_RAS | FI_ORDER_WAS },
 };
 
 static bool is_access(const struct rs_request *request)
@@ -38,14 +35,12 @@ static struct rs_counter *own_counter(const struct rs_request *request)
 	return request->flags & RS_OWN_COUNTER ? request->counter : NULL;
 }
 
-static void report(struct rs_sender *sender, const struct rs_request *request,
-		   const struct rs_peer *peer, enum fi_ripstop_cause cause)
+static RS_WARM void report(struct rs_sender *sender, const struct rs_request *request,
+			   const struct rs_peer *peer, enum fi_ripstop_cause cause)
 {
 	struct fi_cq_tagged_entry entry = { .op_context = request->context,
-					    .flags = kinds[request->kind].flags };
-	struct rs_counter *counter = entry.flags & FI_SEND   ? sender->sends
-				     : entry.flags & FI_READ ? sender->reads
-							     : sender->writes;
+					    .flags = rs_request_caps(request->kind) };
+	struct rs_counter *counter = rs_sender_counter(sender, entry.flags);
 
 	if (cause && sender->completions) {
 		struct rs_failure failure;
@@ -59,7 +54,15 @@ static void report(struct rs_sender *sender, const struct rs_request *request,
 	rs_counter_count(request->flags & RS_OWN_COUNTER ? request->counter : counter, !cause);
 }
 
-static void free_operation(struct rs_operation *operation)
+/* It will report to nobody. */
+static void disown(struct rs_operation *operation)
+{
+	if (operation->sender)
+		rs_completions_redeem(operation->sender->completions);
+	operation->sender = NULL;
+}
+
+static RS_WARM void free_operation(struct rs_operation *operation)
 {
 	struct rs_counter *counter = own_counter(&operation->request);
 
@@ -71,8 +74,11 @@ static void free_operation(struct rs_operation *operation)
 
 static void complete(struct rs_operation *operation, enum fi_ripstop_cause cause)
 {
-	if (operation->sender)
-		report(operation->sender, &operation->request, operation->peer, cause);
+	struct rs_sender *sender = operation->sender;
+
+	disown(operation);
+	if (sender)
+		report(sender, &operation->request, operation->peer, cause);
 	free_operation(operation);
 }
 
@@ -83,7 +89,7 @@ static void update_clear(struct rs_peer *peer)
 		      !peer->long_writes && !peer->long_sends;
 }
 
-static void on_finished(struct rs_transfer *transfer, enum fi_ripstop_cause cause)
+static RS_WARM void on_finished(struct rs_transfer *transfer, enum fi_ripstop_cause cause)
 {
 	struct rs_operation *operation = rs_container_of(transfer, struct rs_operation, transfer);
 	struct rs_peer *peer = operation->peer;
@@ -95,6 +101,10 @@ static void on_finished(struct rs_transfer *transfer, enum fi_ripstop_cause caus
 			cause = FI_RIPSTOP_CAUSE_BAD_KEY;
 	}
 	rs_list_unlink(&operation->node);
+	/* As after an offer: the reply may have come with the answer, and ahead of its receive. */
+	if (!cause && transfer->role == RS_TRANSFER_ASKING && !is_access(&operation->request) &&
+	    rs_list_empty(&peer->started))
+		rs_channel_pause(&peer->channel);
 	peer->accesses -= is_access(&operation->request);
 	if (operation->long_count)
 		--*operation->long_count;
@@ -115,7 +125,7 @@ static bool may_start(const struct rs_operation *operation)
 		return false;
 	if ((request->flags & FI_FENCE) && !rs_list_empty(&peer->started))
 		return false;
-	if (is_access(request) && peer->accesses >= ACCESS_LIMIT)
+	if (is_access(request) && peer->accesses >= RS_ACCESS_LIMIT)
 		return false;
 	return !(peer->long_reads && (order & kinds[request->kind].after_reads)) &&
 	       !(peer->long_writes && (order & kinds[request->kind].after_writes)) &&
@@ -123,7 +133,7 @@ static bool may_start(const struct rs_operation *operation)
 }
 
 /* The operation is in no list. If it returns true, it has been taken care of. */
-static bool try_start(struct rs_operation *operation, enum rs_urgency urgency)
+static RS_WARM bool try_start(struct rs_operation *operation, enum rs_urgency urgency)
 {
 	enum rs_start start =
 		may_start(operation) ? rs_operation_encode(operation, urgency) : RS_START_LATER;
@@ -159,7 +169,7 @@ static void warn_if_out_of_headers(struct rs_peer *peer)
 		    rs_identity_short(&peer->channel.identity));
 }
 
-void rs_operation_resume(struct rs_peer *peer)
+RS_WARM void rs_operation_resume(struct rs_peer *peer)
 {
 	struct rs_operation *operation;
 
@@ -207,7 +217,7 @@ static bool may_wait(const struct rs_operation *operation)
 		!peer->channel.credits[RS_BUDGET_HEADERS].refused);
 }
 
-int rs_sender_post(struct rs_sender *sender, const struct rs_request *request)
+RS_WARM int rs_sender_post(struct rs_sender *sender, const struct rs_request *request)
 {
 	struct rs_operation *operation;
 	struct rs_peer *peer;
@@ -227,6 +237,7 @@ int rs_sender_post(struct rs_sender *sender, const struct rs_request *request)
 	if (!operation)
 		return -FI_ENOMEM;
 	sender->endpoint->unfinished++;
+	rs_completions_promise(sender->completions);
 	operation->transfer.finished = on_finished;
 	operation->peer = peer;
 	operation->sender = sender;
@@ -245,6 +256,7 @@ int rs_sender_post(struct rs_sender *sender, const struct rs_request *request)
 			rs_list_append(&peer->backlog, &operation->node);
 			peer->backlog_count++;
 		} else {
+			disown(operation);
 			free_operation(operation);
 			error = -FI_EAGAIN;
 		}
@@ -281,7 +293,7 @@ static void cancel_backlog(struct rs_peer *peer, const struct rs_sender *only,
 		if (only && operation->sender != only)
 			continue;
 		if (only)
-			operation->sender = NULL;
+			disown(operation);
 		leave_backlog(operation);
 		complete(operation, cause);
 	}
@@ -300,7 +312,7 @@ void rs_operation_cancel_all(struct rs_peer *peer, const struct rs_sender *only,
 		if (only && operation->sender != only)
 			continue;
 		if (only)
-			operation->sender = NULL;
+			disown(operation);
 		rs_transfer_withdraw(&operation->transfer, FI_RIPSTOP_CAUSE_CANCELED);
 		on_finished(&operation->transfer, cause);
 	}
@@ -309,9 +321,9 @@ void rs_operation_cancel_all(struct rs_peer *peer, const struct rs_sender *only,
 void rs_operation_silence_all(struct rs_peer *peer)
 {
 	rs_list_for_each(operation, &peer->backlog, struct rs_operation, node)
-		operation->sender = NULL;
+		disown(operation);
 	rs_list_for_each(operation, &peer->started, struct rs_operation, node)
-		operation->sender = NULL;
+		disown(operation);
 	peer->last_sender = NULL;
 }
 

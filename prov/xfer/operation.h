@@ -13,7 +13,7 @@ struct rs_operation {
 	struct rs_list node; /* in its peer's backlog, or among its started ones */
 	struct rs_peer *peer;
 	struct rs_sender *sender; /* NULL once it is discarded */
-	size_t *long_count;	  /* its peer's count of long ones of its kind, if it is one */
+	uint32_t *long_count;	  /* its peer's count of long ones of its kind, if it is one */
 	uint64_t posted_at;
 	struct rs_request request;
 };
@@ -45,5 +45,11 @@ enum rs_start {
 
 /* encode.c: sends its frame, if there is room and credit. */
 enum rs_start rs_operation_encode(struct rs_operation *operation, enum rs_urgency urgency);
+
+/* The counter for an operation whose completion has those @flags. */
+static inline struct rs_counter *rs_sender_counter(const struct rs_sender *sender, uint64_t flags)
+{
+	return flags & FI_SEND ? sender->sends : flags & FI_READ ? sender->reads : sender->writes;
+}
 
 #endif

@@ -2,19 +2,11 @@
 #include "xfer/peer.h"
 
 #include "channel/transfer.h"
-#include "xfer/access.h"
-#include "xfer/arrival.h"
 #include "xfer/message.h"
 #include "xfer/operation.h"
-#include "xfer/receive.h"
 #include "xfer/report.h"
 
-static struct rs_endpoint *endpoint_of(struct rs_hub *hub)
-{
-	return rs_container_of(hub, struct rs_endpoint, hub);
-}
-
-static struct rs_peer *make_peer(struct rs_endpoint *endpoint)
+struct rs_peer *rs_peer_make(struct rs_endpoint *endpoint)
 {
 	struct rs_peer *peer = malloc(sizeof(*peer));
 
@@ -167,7 +159,7 @@ static int open_slot(struct rs_endpoint *endpoint, uint64_t index)
 			return 0;
 		}
 	}
-	peer = rs_endpoint_has_memory(endpoint, NULL) ? make_peer(endpoint) : NULL;
+	peer = rs_endpoint_has_memory(endpoint, NULL) ? rs_peer_make(endpoint) : NULL;
 	if (!peer)
 		return -FI_ENOMEM;
 	set_index(peer, index);
@@ -176,7 +168,7 @@ static int open_slot(struct rs_endpoint *endpoint, uint64_t index)
 	return 0;
 }
 
-int rs_peer_get(struct rs_endpoint *endpoint, fi_addr_t address, struct rs_peer **found)
+RS_WARM int rs_peer_get(struct rs_endpoint *endpoint, fi_addr_t address, struct rs_peer **found)
 {
 	struct rs_peer *peer = rs_peer_at(endpoint, address);
 	int error = 0;
@@ -195,7 +187,7 @@ int rs_peer_make_only(struct rs_endpoint *endpoint, struct rs_peer **made)
 {
 	if (rs_peer_at(endpoint, 0))
 		return -FI_EISCONN;
-	*made = make_slot(endpoint, 0) ? make_peer(endpoint) : NULL;
+	*made = make_slot(endpoint, 0) ? rs_peer_make(endpoint) : NULL;
 	if (!*made)
 		return -FI_ENOMEM;
 	set_index(*made, 0);
@@ -299,14 +291,20 @@ void rs_endpoint_removed(struct rs_endpoint *endpoint, uint64_t index)
 	}
 }
 
-static struct rs_channel *on_make_channel(struct rs_hub *hub)
+void rs_endpoint_relabeled(struct rs_endpoint *endpoint, uint64_t index)
 {
-	struct rs_peer *peer = make_peer(endpoint_of(hub));
+	fi_addr_t shown_as = endpoint->directory->shown_as(endpoint->directory, index);
+	struct rs_peer *holder = rs_peer_at(endpoint, index);
 
-	return peer ? &peer->channel : NULL;
+	if (holder)
+		holder->shown_as = shown_as;
+	rs_list_for_each(peer, &endpoint->spares, struct rs_peer, unbound_node) {
+		if (peer->index == index)
+			peer->shown_as = shown_as;
+	}
 }
 
-static void place_caller(struct rs_peer *peer)
+void rs_peer_place_caller(struct rs_peer *peer)
 {
 	struct rs_directory *directory = peer->endpoint->directory;
 	const struct rs_channel *channel = &peer->channel;
@@ -323,128 +321,11 @@ static void place_caller(struct rs_peer *peer)
 	bind_if_vacant(peer);
 }
 
-static void tell_connected(struct rs_endpoint *endpoint, const void *data, size_t length)
+bool rs_peer_vacate(struct rs_peer *peer)
 {
-	if (endpoint->events && endpoint->events->connected)
-		endpoint->events->connected(endpoint, data, length);
+	if (!peer->bound || !gives_way(peer))
+		return false;
+	leave_slot(peer);
+	peer->holds--;
+	return true;
 }
-
-static void on_opened(struct rs_channel *channel)
-{
-	struct rs_peer *peer = rs_peer_of(channel);
-
-	if (peer->endpoint->hub.kind == RS_HUB_CONNECTED && !channel->lead)
-		tell_connected(peer->endpoint, NULL, 0);
-	else if (!peer->bound && !rs_list_linked(&peer->unbound_node))
-		place_caller(peer);
-	rs_operation_resume(peer);
-}
-
-/* The address by which the directory knows a caller may have been away when it called. */
-static void on_readdressed(struct rs_channel *channel)
-{
-	struct rs_peer *peer = rs_peer_of(channel);
-
-	if (peer->index != FI_ADDR_NOTAVAIL)
-		return;
-	place_caller(peer);
-	if (peer->index != FI_ADDR_NOTAVAIL)
-		rs_message_source_changed(peer);
-}
-
-static RS_NOINLINE void take_other_frame(struct rs_peer *peer, uint8_t type,
-					 struct rs_reader reader)
-{
-	struct rs_channel *channel = &peer->channel;
-	struct rs_wire_head head;
-
-	switch (type) {
-	case RS_FRAME_WRITE:
-	case RS_FRAME_READ:
-	case RS_FRAME_ATOMIC:
-		rs_access_serve(peer, type, reader);
-		break;
-	case RS_FRAME_READ_OFFER:
-		rs_operation_on_read_offer(peer, reader);
-		break;
-	case RS_FRAME_ACCEPT:
-		if (channel->hub->kind == RS_HUB_CONNECTED && channel->lead &&
-		    rs_reader_take(&reader, &head, sizeof(head)))
-			tell_connected(peer->endpoint, reader.next,
-				       rs_min(reader.left, RS_CONNECT_DATA_SIZE));
-		break;
-	default:
-		rs_channel_violation(channel, "an operation of an unknown type");
-	}
-}
-
-static RS_HOT void on_frame(struct rs_channel *channel, uint8_t type, struct rs_reader reader)
-{
-	if (rs_likely(type == RS_FRAME_TAGGED))
-		rs_arrival_take_tagged(rs_peer_of(channel), reader);
-	else if (type == RS_FRAME_MESSAGE)
-		rs_arrival_take_message(rs_peer_of(channel), reader);
-	else
-		take_other_frame(rs_peer_of(channel), type, reader);
-}
-
-static void on_room(struct rs_channel *channel)
-{
-	rs_operation_resume(rs_peer_of(channel));
-}
-
-static bool on_idle(struct rs_channel *channel)
-{
-	struct rs_peer *peer = rs_peer_of(channel);
-
-	/* With no channel, a receive that is directed at it would not hear of its death. */
-	return !peer->backlog_count && !peer->unanswered &&
-	       !(peer->bound && rs_receive_awaits(peer));
-}
-
-static void tell_lost(struct rs_peer *peer)
-{
-	struct rs_endpoint *endpoint = peer->endpoint;
-	struct rs_channel *channel = &peer->channel;
-	struct rs_failure failure;
-
-	/* A spare's end says nothing of the peer that holds its index. */
-	if (!endpoint->events || !endpoint->events->lost || channel->retired || channel->unwanted ||
-	    channel->cause == FI_RIPSTOP_CAUSE_PEER_REMOVED || peer->shut_down ||
-	    (!peer->bound && peer->index != FI_ADDR_NOTAVAIL))
-		return;
-	rs_peer_failure(peer, channel->cause, &failure);
-	endpoint->events->lost(endpoint, peer->shown_as, &failure, channel->data,
-			       channel->rejected ? channel->data_length : 0);
-}
-
-static void on_ended(struct rs_channel *channel)
-{
-	struct rs_peer *peer = rs_peer_of(channel);
-
-	rs_receiver_forget_partner(peer->endpoint->receivers);
-	peer->ended = true;
-	peer->clear = false;
-	rs_task_cancel(&peer->resume);
-	rs_operation_fail_backlog(peer, channel->cause);
-	if (channel->lost)
-		rs_operation_report_loss(peer);
-	if (peer->bound && rs_peer_is_dead(peer) && !peer->endpoint->hub.closing)
-		rs_receive_fail_directed(peer);
-	tell_lost(peer);
-	if (peer->bound && gives_way(peer)) {
-		leave_slot(peer);
-		peer->holds--;
-	}
-	rs_peer_release(peer);
-}
-
-const struct rs_hub_events rs_peer_events = {
-	.make_channel = on_make_channel,
-	.opened = on_opened,
-	.readdressed = on_readdressed,
-	.frame = on_frame,
-	.room = on_room,
-	.idle = on_idle,
-	.ended = on_ended,
-};

@@ -6,6 +6,9 @@
 #include "channel/channel.h"
 #include "xfer/endpoint.h"
 
+/* So many one-sided operations may be under way with one peer. */
+#define RS_ACCESS_LIMIT 1024
+
 struct rs_peer_counts {
 	uint64_t messages, sent, received;
 	uint64_t rma, atomics;
@@ -33,11 +36,12 @@ struct rs_peer {
 	struct rs_channel channel;
 
 	struct rs_list backlog; /* operations that have not started, in order */
-	size_t backlog_count;
 	struct rs_list started; /* those that wait for an answer */
-	size_t accesses;	/* of those, the one-sided ones */
-	size_t long_reads, long_writes,
-		long_sends; /* and the ones whose data moves after their frame */
+	uint32_t backlog_count;
+	uint32_t accesses; /* of the started, the one-sided ones */
+	/* And the ones whose data moves after their frame. */
+	uint32_t long_reads, long_writes, long_sends;
+	uint32_t serving; /* its one-sided operations whose data has yet to move */
 	struct rs_task resume;
 	size_t unanswered; /* its messages that lie in a queue and are owed an answer */
 	struct rs_early early;
@@ -47,8 +51,6 @@ struct rs_peer {
 	struct rs_list unbound_node; /* among the strangers, or the spares */
 	struct rs_table_node stranger_node;
 };
-
-extern const struct rs_hub_events rs_peer_events;
 
 static inline struct rs_peer *rs_peer_of(struct rs_channel *channel)
 {
@@ -68,6 +70,15 @@ int rs_peer_get(struct rs_endpoint *endpoint, fi_addr_t address, struct rs_peer 
 
 /* Makes the one peer of a connected endpoint, which has yet to be aimed. */
 int rs_peer_make_only(struct rs_endpoint *endpoint, struct rs_peer **peer);
+
+/* Makes one that has no index yet, and that only its channel holds. NULL: no memory. */
+struct rs_peer *rs_peer_make(struct rs_endpoint *endpoint);
+
+/* Gives one that has called the index under which the directory lists it, if any. */
+void rs_peer_place_caller(struct rs_peer *peer);
+
+/* From its channel's last event: frees its index and returns true, if a new one may follow. */
+bool rs_peer_vacate(struct rs_peer *peer);
 
 void rs_peer_release(struct rs_peer *peer);
 

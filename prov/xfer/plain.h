@@ -137,8 +137,7 @@ RS_INLINE bool rs_plain_take(struct rs_peer *peer, struct rs_receiver *receiver,
 	return true;
 }
 
-/* The same beyond the inject size. It is apart, so that the charges of a short one are constants.
- */
+/* The same beyond the inject size: apart, so that the charges of a short one are constants. */
 bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
 			struct fi_cq_tagged_entry *entry);
 
@@ -177,6 +176,26 @@ RS_INLINE bool rs_plain_awaits_only(const struct rs_peer *partner)
 	       rs_pattern_matches(&posted->pattern, posted->pattern.tag, partner->index);
 }
 
+/* Takes up to @count more, after a first. */
+RS_INLINE size_t rs_plain_read_on(struct rs_peer *partner, struct rs_rings *rings, char *entries,
+				  size_t count, size_t entry_size)
+{
+	uint64_t word;
+	size_t taken;
+
+	if (rs_list_empty(&partner->endpoint->receivers->own_inbox.posted[true].items) ||
+	    !rs_ring_peek(&rings->reader, &word))
+		return 0;
+	taken = rs_run_take(partner, rings, entries, count, entry_size);
+	for (; taken < count && rs_ring_peek(&rings->reader, &word); taken++) {
+		rs_ring_read_ahead(&rings->reader);
+		if (!rs_plain_take_record(partner, rings, word, entries + taken * entry_size,
+					  entry_size))
+			break;
+	}
+	return taken;
+}
+
 /*
  * Takes up to @count tagged ones from the rings of a queue's @partner, and writes their entries, of
  * @entry_size bytes, straight into the caller's array. The queue is empty. It leaves no task.
@@ -198,16 +217,9 @@ RS_INLINE size_t rs_plain_read(struct rs_peer *partner, char *entries, size_t co
 		count = 1;
 	if (!rs_plain_take_record(partner, rings, word, entries, entry_size))
 		return 0;
-	if (rs_list_empty(&partner->endpoint->receivers->own_inbox.posted[true].items))
-		count = 1;
-	if (taken < count && rs_ring_peek(&rings->reader, &word))
-		taken += rs_run_take(partner, rings, entries + entry_size, count - 1, entry_size);
-	for (; taken < count && rs_ring_peek(&rings->reader, &word); taken++) {
-		rs_ring_read_ahead(&rings->reader);
-		if (!rs_plain_take_record(partner, rings, word, entries + taken * entry_size,
-					  entry_size))
-			break;
-	}
+	if (count > 1)
+		taken += rs_plain_read_on(partner, rings, entries + entry_size, count - 1,
+					  entry_size);
 	partner->channel.received += taken;
 	if (rs_unlikely(rs_rings_finish_reading(rings)))
 		rs_channel_wake(&partner->channel);

@@ -6,13 +6,21 @@
 /* A directed receive that has waited so long opens the channel, so that a death ends it. */
 #define AWAIT_DELAY RS_SECOND
 
+static int await_peer(struct rs_endpoint *endpoint, fi_addr_t address, struct rs_peer **peer)
+{
+	int error = rs_peer_get(endpoint, address, peer);
+
+	if (!error)
+		rs_channel_call(&(*peer)->channel, AWAIT_DELAY);
+	return error;
+}
+
 /* Sets *@peer to the only one that could match, if it is known. */
 static int resolve_source(struct rs_receiver *receiver, fi_addr_t address, uint64_t *source,
 			  struct rs_peer **peer)
 {
 	struct rs_endpoint *endpoint = receiver->endpoint;
 	bool directed = receiver->directed && address != FI_ADDR_UNSPEC;
-	int error;
 
 	*source = directed ? address : RS_ANY_SOURCE;
 	*peer = NULL;
@@ -21,16 +29,13 @@ static int resolve_source(struct rs_receiver *receiver, fi_addr_t address, uint6
 	if (!endpoint || !directed)
 		return 0;
 	*source &= endpoint->index_mask;
-	error = rs_peer_get(endpoint, address, peer);
-	if (!error)
-		rs_channel_call(&(*peer)->channel, AWAIT_DELAY);
-	return error;
+	return await_peer(endpoint, address, peer);
 }
 
 /* The receive goes in its queue at once, so that every way out of it is the same. */
-static struct rs_receive *add_receive(struct rs_receiver *receiver,
-				      const struct rs_receive_request *request,
-				      const struct rs_pattern *pattern)
+static RS_WARM struct rs_receive *add_receive(struct rs_receiver *receiver,
+					      const struct rs_receive_request *request,
+					      const struct rs_pattern *pattern)
 {
 	struct rs_receive *receive = rs_pool_get(&receiver->inbox->receives);
 
@@ -95,21 +100,13 @@ static void peek(struct rs_receiver *receiver, const struct rs_receive_request *
 		rs_message_claim(message, request->context);
 }
 
-/* One that is here whole needs no memory, and taking it frees some. */
-static bool can_take(const struct rs_message *message)
-{
-	const struct rs_envelope *envelope = &message->envelope;
-
-	return !rs_envelope_is_owed_an_answer(envelope) ||
-	       rs_endpoint_has_memory(envelope->peer->endpoint, NULL);
-}
-
 static int take_claimed(struct rs_receiver *receiver, const struct rs_receive_request *request)
 {
 	static const struct rs_pattern any = { .source = RS_ANY_SOURCE };
 	struct rs_message *message = rs_message_find_claimed(receiver->inbox, request->context);
-	struct rs_receive *receive =
-		message && can_take(message) ? add_receive(receiver, request, &any) : NULL;
+	struct rs_receive *receive = message && rs_message_can_be_taken(message)
+					     ? add_receive(receiver, request, &any)
+					     : NULL;
 
 	if (!receive)
 		return message ? -FI_ENOMEM : -FI_EINVAL;
@@ -118,7 +115,7 @@ static int take_claimed(struct rs_receiver *receiver, const struct rs_receive_re
 	return 0;
 }
 
-int rs_receiver_post(struct rs_receiver *receiver, const struct rs_receive_request *request)
+RS_WARM int rs_receiver_post(struct rs_receiver *receiver, const struct rs_receive_request *request)
 {
 	struct rs_list *posted = &receiver->inbox->posted[request->kind].items;
 	struct rs_pattern pattern = { .tag = request->tag, .ignore = request->ignore };
@@ -139,12 +136,14 @@ int rs_receiver_post(struct rs_receiver *receiver, const struct rs_receive_reque
 		return 0;
 	}
 	message = rs_message_find(receiver->inbox, request->kind, &pattern);
-	receive = !message || can_take(message) ? add_receive(receiver, request, &pattern) : NULL;
+	receive = !message || rs_message_can_be_taken(message)
+			  ? add_receive(receiver, request, &pattern)
+			  : NULL;
 	if (!receive)
 		return -FI_ENOMEM;
 	/* It is the newest in its queue for as long as it is there at all. */
 	for (const struct rs_list *before = receive->posted.node.previous; message;) {
-		rs_message_deliver(message, receive);
+		rs_message_deliver_or_fail(message, receive);
 		if (before->next == posted)
 			return 0;
 		message = rs_message_find(receiver->inbox, request->kind, &pattern);
@@ -189,6 +188,14 @@ bool rs_receive_awaits(const struct rs_peer *peer)
 		}
 	}
 	return false;
+}
+
+void rs_receive_await_again(const struct rs_peer *retired)
+{
+	struct rs_peer *successor;
+
+	if (rs_receive_awaits(retired))
+		await_peer(retired->endpoint, retired->index, &successor);
 }
 
 static void fail_directed_in(struct rs_receiver *receiver, struct rs_posted_queue *queue,

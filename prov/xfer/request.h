@@ -80,4 +80,20 @@ static inline struct rs_buffer rs_vector_buffer(const struct rs_vector *vector)
 	return (struct rs_buffer){ .iov = vector->iov, .count = vector->count };
 }
 
+/* The capabilities that a kind of request needs, which are also the flags of its completion. */
+static inline uint64_t rs_request_caps(enum rs_request_kind kind)
+{
+	static const uint64_t caps[] = {
+		[RS_REQUEST_MESSAGE] = FI_MSG | FI_SEND,
+		[RS_REQUEST_TAGGED] = FI_TAGGED | FI_SEND,
+		[RS_REQUEST_WRITE] = FI_RMA | FI_WRITE,
+		[RS_REQUEST_READ] = FI_RMA | FI_READ,
+		[RS_REQUEST_ATOMIC] = FI_ATOMIC | FI_WRITE,
+		[RS_REQUEST_FETCH] = FI_ATOMIC | FI_READ,
+		[RS_REQUEST_COMPARE] = FI_ATOMIC | FI_READ,
+	};
+
+	return caps[kind];
+}
+
 #endif

@@ -1,4 +1,4 @@
-/* run.c: what plain.h does for each message, with the checks and counts made once for many. */
+/* run.c: the parts of plain.h that are out of line: a run of short messages, and a long one. */
 #include "xfer/run.h"
 
 #include "xfer/plain.h"
@@ -64,4 +64,13 @@ RS_HOT size_t rs_run_take(struct rs_peer *peer, struct rs_rings *rings, char *en
 	credit->received += count * RS_HEADER_CHARGE + bytes;
 	peer->counts.received += bytes;
 	return count;
+}
+
+bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
+			struct fi_cq_tagged_entry *entry)
+{
+	rs_ring_look_past(&peer->channel.in_place->rings->reader,
+			  sizeof(struct rs_wire_message) + length);
+	return length <= RS_EAGER_LIMIT &&
+	       rs_plain_take(peer, peer->endpoint->receivers, frame, length, entry);
 }

@@ -7,7 +7,6 @@
 #include "host.h"
 #include "human.h"
 #include "options.h"
-#include "text.h"
 
 /* Too large to be sent as a copy, so that it moves as bulk data does. */
 #define CHECK_SIZE (128 << 10)

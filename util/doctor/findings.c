@@ -82,7 +82,7 @@ void rs_findings_merge(json_t *findings, const json_t *found, const char *host)
 
 static bool is(const json_t *finding, enum rs_severity severity)
 {
-	return !strcmp(rs_json_get_text(finding, "severity"), severities[severity].name);
+	return rs_json_is(finding, "severity", severities[severity].name);
 }
 
 size_t rs_findings_count(const json_t *findings, enum rs_severity severity)

@@ -1,5 +1,4 @@
-/* local.c: the checks that need no other host. */
-#include <inttypes.h>
+/* local.c: how this host is set up: its settings, provider, devices and limits. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -50,13 +49,7 @@ static void try_loading(struct rs_stream *parent, void *file)
 
 json_t *rs_examine_loading(const char *file)
 {
-	struct rs_worker worker;
-	json_t *answer;
-
-	rs_worker_start(&worker, try_loading, (char *)file);
-	answer = rs_worker_hear(&worker, RS_WORKER_PATIENCE);
-	rs_worker_stop(&worker, 0);
-	return answer;
+	return rs_worker_fetch(try_loading, (char *)file);
 }
 
 bool rs_examine_provider(json_t *findings)
@@ -123,12 +116,10 @@ bool rs_examine_settings(json_t *findings, struct rs_settings *settings)
 
 static bool has_allowed_address(const json_t *interface, const char **rdma_port)
 {
-	const json_t *address;
 	bool allowed = false;
-	size_t i;
 
 	*rdma_port = NULL;
-	json_array_foreach(json_object_get(interface, "addresses"), i, address) {
+	rs_json_each(address, interface, "addresses") {
 		allowed |= rs_json_get_flag(address, "allowed");
 		*rdma_port = *rdma_port ?: json_string_value(json_object_get(address, "rdma_port"));
 	}
@@ -147,8 +138,7 @@ static void examine_outage(json_t *findings, const json_t *interface)
 				       "%s has an address, but is set down", name),
 			"Run `ip link set %s up`, or leave it out with FI_RIPSTOP_IFACE=^%s.", name,
 			name);
-	else if (!strcmp(state, RS_STATE_NO_CARRIER) &&
-		 !strcmp(rs_json_get_text(interface, "kind"), "physical"))
+	else if (!strcmp(state, RS_STATE_NO_CARRIER) && rs_json_is(interface, "kind", "physical"))
 		rs_finding_remedy(rs_finding_add(findings, RS_FINDING_WARNING, "devices",
 						 "%s has no carrier", name),
 				  "Check the cable of %s, and the port at its other end.", name);
@@ -158,12 +148,10 @@ static void examine_outage(json_t *findings, const json_t *interface)
 static bool examine_interfaces(json_t *findings, const json_t *host)
 {
 	json_t *used = json_array();
-	const json_t *interface;
 	bool rdma = false;
 	char *list;
-	size_t i;
 
-	json_array_foreach(json_object_get(host, "interfaces"), i, interface) {
+	rs_json_each(interface, host, "interfaces") {
 		const char *use = rs_json_get_text(interface, "use"), *port;
 		bool plain = !strcmp(use, "active");
 
@@ -241,85 +229,21 @@ static void examine_limits(json_t *findings, bool rdma)
 			"LimitMEMLOCK in the launcher's service.");
 }
 
+static void send_host(struct rs_stream *parent, void *settings)
+{
+	rs_stream_send(parent, rs_host_describe(settings, NULL));
+}
+
 void rs_examine_host(json_t *findings, const struct rs_settings *settings)
 {
-	json_t *host = rs_host_describe(settings, NULL);
-	bool rdma = examine_interfaces(findings, host);
+	/* librdmacm keeps each device open that it has seen, and later workers would inherit it. */
+	json_t *host = rs_worker_fetch(send_host, (void *)settings);
+	bool rdma;
 
+	if (json_object_get(host, "error"))
+		rs_fail(RS_EXIT_FAILED, "%s", rs_json_get_text(host, "error"));
+	rdma = examine_interfaces(findings, host);
 	examine_rdma(findings, host);
 	examine_limits(findings, rdma);
 	json_decref(host);
-}
-
-static const char *remedy_for(const struct rs_outcome *outcome)
-{
-	if (outcome->corrupt)
-		return "Run no job over this link, and report it with `ripstop ping --json`.";
-	if (outcome->route.link == RS_LINK_SHM)
-		return "Let processes use memfd_create and Unix sockets, which a sandbox may deny.";
-	if (outcome->route.link == RS_LINK_VERBS)
-		return "Check `ulimit -l` and the rights on /dev/infiniband, and try `rping`.";
-	return "Check FI_RIPSTOP_LINKS and FI_RIPSTOP_PORTS, and that no firewall keeps this host "
-	       "from calling itself. `FI_LOG_LEVEL=info ripstop ping` says more.";
-}
-
-static void judge_links(json_t *findings, const struct rs_sweep *sweep)
-{
-	json_t *working = json_array();
-	char *list;
-
-	for (const struct rs_outcome *outcome = sweep->outcomes;
-	     outcome < sweep->outcomes + sweep->count; outcome++) {
-		const struct rs_end *end = outcome->route.ends[0];
-		bool chosen = outcome->route.link == RS_LINK_AUTO;
-		json_t *name = rs_json_format(
-			"%s%s%s", chosen ? "a job" : rs_route_link_name(&outcome->route),
-			end ? " on " : "", end ? end->interface : "");
-
-		if (outcome->failed_step)
-			rs_finding_remedy(rs_finding_add(findings,
-							 chosen || outcome->corrupt
-								 ? RS_FINDING_ERROR
-								 : RS_FINDING_WARNING,
-							 "links", "%s fails within the host: %s",
-							 json_string_value(name), outcome->error),
-					  "%s", remedy_for(outcome));
-		else if (!chosen)
-			json_array_append(working, name);
-		json_decref(name);
-	}
-	list = rs_findings_list(working);
-	if (*list)
-		rs_finding_add(findings, RS_FINDING_OK, "links",
-			       "send, write and read work within the host by %s", list);
-	free(list);
-	json_decref(working);
-}
-
-static const struct rs_check_plan *local_plan;
-
-static void try_links(struct rs_meeting *meeting, json_t *findings)
-{
-	struct rs_roster roster;
-	struct rs_sweep sweep;
-
-	rs_roster_open(&roster, meeting, true);
-	rs_sweep_run(&sweep, meeting, &roster, local_plan);
-	if (findings)
-		judge_links(findings, &sweep);
-	rs_sweep_close(&sweep);
-	rs_roster_close(&roster);
-	rs_meeting_close(meeting);
-}
-
-static void try_links_as_guest(struct rs_meeting *meeting)
-{
-	try_links(meeting, NULL);
-}
-
-void rs_examine_links(json_t *findings, const struct rs_check_plan *plan)
-{
-	local_plan = plan;
-	rs_station_prepare();
-	try_links(rs_meeting_with_child(try_links_as_guest), findings);
 }

@@ -16,6 +16,7 @@
 
 #include "base/address.h"
 #include "base/clock.h"
+#include "base/socket.h"
 #include "host.h"
 #include "meet/meeting.h"
 #include "options.h"
@@ -70,21 +71,16 @@ static bool proves(const uint8_t *proof, enum purpose purpose, const struct secr
 	return !sodium_memcmp(expected, proof, sizeof(expected));
 }
 
-static void set_option(int fd, int level, int name, int value)
-{
-	setsockopt(fd, level, name, &value, sizeof(value));
-}
-
 static struct rs_meeting *begin(int fd, bool listener, const struct secret *secret,
 				const struct answer *answer)
 {
 	struct rs_stream stream = { .in = fd, .out = fd, .sealed = true };
 
 	/* A host that falls silent ends the meeting within half a minute. */
-	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 10);
-	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5);
-	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 30000);
+	rs_socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	rs_socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, 10);
+	rs_socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5);
+	rs_socket_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 30000);
 	derive(stream.in_key, listener ? CALLER_KEY : LISTENER_KEY, secret, answer);
 	derive(stream.out_key, listener ? LISTENER_KEY : CALLER_KEY, secret, answer);
 	return rs_meeting_over_stream(&stream, listener, 0, "the other host");
@@ -102,8 +98,8 @@ static int open_listener(uint16_t *port)
 	}
 	/* Both families keep the port in the same place. */
 	address.v4.sin_port = htons(*port);
-	set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	rs_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+	rs_socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
 	if (fd < 0 || bind(fd, &address.any, length) || listen(fd, CALLER_LIMIT) ||
 	    getsockname(fd, &address.any, &length))
 		rs_fail(RS_EXIT_FAILED, "cannot listen on port %u: %s", *port, strerror(errno));

@@ -11,7 +11,7 @@
 
 struct rs_meeting {
 	unsigned int rank, size; /* rank 0 is where the user looks */
-	/* Returns an array of what each rank gave, which is left empty unless @wanted. */
+	/* Returns an array of what each rank gave, which may be left empty unless @wanted. */
 	json_t *(*exchange)(struct rs_meeting *meeting, json_t *mine, bool wanted);
 	void (*close)(struct rs_meeting *meeting);
 };
@@ -22,7 +22,7 @@ static inline json_t *rs_meeting_share(struct rs_meeting *meeting, json_t *mine)
 	return meeting->exchange(meeting, mine, true);
 }
 
-/* Only rank 0 gets what the others gave. */
+/* Only rank 0 is sure to get what the others gave. */
 static inline json_t *rs_meeting_gather(struct rs_meeting *meeting, json_t *mine)
 {
 	return meeting->exchange(meeting, mine, !meeting->rank);

@@ -11,6 +11,7 @@
 
 #include "command.h"
 #include "meet/meeting.h"
+#include "process.h"
 #include "screen.h"
 #include "text.h"
 
@@ -59,48 +60,32 @@ struct pmix {
 	const char *(*error_string)(int status);
 };
 
-static void *open_mapped_library(long pid)
+static void *open_mapped_library(pid_t pid)
 {
-	char *name = rs_text_format("/proc/%ld/maps", pid), *line = NULL;
-	FILE *maps = fopen(name, "re");
+	size_t length;
+	char *maps = rs_process_read_file(pid, "maps", &length);
 	void *library = NULL;
-	size_t room;
 
-	while (maps && !library && getline(&line, &room, maps) > 0) {
-		line[strcspn(line, "\n")] = '\0';
+	for (char *rest = maps; rest && !library;) {
+		const char *line = strsep(&rest, "\n");
+
 		if (strstr(line, "/" LIBRARY))
 			library = dlopen(strchr(line, '/'), RTLD_NOW | RTLD_GLOBAL);
 	}
-	if (maps)
-		fclose(maps);
-	free(line);
-	free(name);
+	free(maps);
 	return library;
-}
-
-static long parent_of(long pid)
-{
-	char *name = rs_text_format("/proc/%ld/status", pid), line[256];
-	FILE *status = fopen(name, "re");
-	long parent = 0;
-
-	while (status && !parent && fgets(line, sizeof(line), status))
-		if (rs_text_after(line, "PPid:"))
-			parent = strtol(line + strlen("PPid:"), NULL, 10);
-	if (status)
-		fclose(status);
-	free(name);
-	return parent;
 }
 
 /* An MPI in a prefix of its own has a library that the loader does not know of. */
 static void *open_library(void)
 {
 	void *library = NULL;
-	long pid = getppid();
+	struct rs_process ancestor = { .parent = getppid() };
 
-	for (int i = 0; i < ANCESTOR_LIMIT && pid && !library; i++, pid = parent_of(pid))
-		library = open_mapped_library(pid);
+	for (int i = 0; i < ANCESTOR_LIMIT && ancestor.parent && !library; i++) {
+		library = open_mapped_library(ancestor.parent);
+		rs_process_read(ancestor.parent, &ancestor);
+	}
 	library = library ?: dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL);
 	if (!library)
 		rs_fail(RS_EXIT_FAILED,

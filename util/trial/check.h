@@ -2,7 +2,7 @@
 #ifndef RS_UTIL_TRIAL_CHECK_H
 #define RS_UTIL_TRIAL_CHECK_H
 
-#include "trial/roster.h"
+#include "trial/route.h"
 
 struct rs_check_plan {
 	uint64_t timeout; /* for each step */

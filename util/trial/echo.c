@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/socket.h"
 
 #define PACKET_LIMIT 65535
 #define SMALLEST_MTU 128
@@ -29,11 +30,6 @@ static union {
 	uint8_t bytes[PACKET_LIMIT];
 } packet;
 
-static void set_option(int fd, int level, int name, unsigned int value)
-{
-	setsockopt(fd, level, name, &value, sizeof(value));
-}
-
 void rs_echo_open(struct rs_echo *echo, const struct rs_ip *ip, const char *interface)
 {
 	union rs_sockaddr address;
@@ -44,13 +40,13 @@ void rs_echo_open(struct rs_echo *echo, const struct rs_ip *ip, const char *inte
 	echo->fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (echo->fd < 0)
 		return;
-	set_option(echo->fd, SOL_SOCKET, SO_RCVBUF, 4 << 20);
+	rs_socket_set(echo->fd, SOL_SOCKET, SO_RCVBUF, 4 << 20);
 	if (rs_ip_is_v4(ip)) {
-		set_option(echo->fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
-		set_option(echo->fd, IPPROTO_IP, IP_UNICAST_IF, index);
+		rs_socket_set(echo->fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+		rs_socket_set(echo->fd, IPPROTO_IP, IP_UNICAST_IF, (int)index);
 	} else {
-		set_option(echo->fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
-		set_option(echo->fd, IPPROTO_IPV6, IPV6_UNICAST_IF, index);
+		rs_socket_set(echo->fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
+		rs_socket_set(echo->fd, IPPROTO_IPV6, IPV6_UNICAST_IF, (int)index);
 	}
 	if (bind(echo->fd, &address.any, length)) {
 		close(echo->fd);

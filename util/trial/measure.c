@@ -179,6 +179,9 @@ static uint64_t carry_out(struct run *run, struct order order)
 		memset(run->in, 0, order.size);
 	} else if (order.kind == VERIFY) {
 		verify(run, order.size);
+		/* The stream brings this end the same bytes that the ping-pong has left here. */
+		if (!run->attr->leads)
+			memset(run->in, 0, order.size);
 	}
 	if (rs_clock_now() > run->last_told + RS_SECOND) {
 		rs_stream_send(run->parent, json_object());

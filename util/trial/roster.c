@@ -60,10 +60,8 @@ static void note_choice(struct rs_settings_listener *listener,
 static void add_ends(json_t *ends, const json_t *interface)
 {
 	const char *kind = rs_json_get_text(interface, "kind");
-	json_t *address;
-	size_t i;
 
-	json_array_foreach(json_object_get(interface, "addresses"), i, address) {
+	rs_json_each(address, interface, "addresses") {
 		if (!rs_json_get_flag(address, "allowed") || !strcmp(kind, "loopback"))
 			continue;
 		/* The kind of an interface that is set down is not known. */
@@ -91,14 +89,13 @@ static json_t *write_card(void)
 {
 	struct choices choices = { { .problem = ignore_problem, .chosen = note_choice },
 				   json_object() };
-	json_t *host, *interface, *ends = json_array(), *pins = json_array();
+	json_t *host, *ends = json_array(), *pins = json_array();
 	struct rs_settings settings;
 	struct rs_pins resolved;
-	size_t i;
 
 	rs_settings_explain(&settings, &choices.listener);
 	host = rs_host_describe(&settings, &resolved);
-	json_array_foreach(json_object_get(host, "interfaces"), i, interface)
+	rs_json_each(interface, host, "interfaces")
 		add_ends(ends, interface);
 	json_decref(host);
 	for (const struct rs_pin *pin = resolved.items; pin < resolved.items + resolved.count;
@@ -120,12 +117,8 @@ static void send_card(struct rs_stream *parent, void *context)
 /* librdmacm keeps each device open that it has seen, and later workers could not use those. */
 static json_t *fetch_card(void)
 {
-	struct rs_worker worker;
-	json_t *card;
+	json_t *card = rs_worker_fetch(send_card, NULL);
 
-	rs_worker_start(&worker, send_card, NULL);
-	card = rs_worker_hear(&worker, RS_WORKER_PATIENCE);
-	rs_worker_stop(&worker, RS_SECOND);
 	if (json_object_get(card, "error"))
 		rs_fail(RS_EXIT_FAILED, "%s", rs_json_get_text(card, "error"));
 	return card;

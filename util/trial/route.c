@@ -1,9 +1,10 @@
 /* route.c: pairing two hosts' addresses. Unlike the provider, it keeps the pairs that are down. */
+#include "trial/route.h"
+
 #include <string.h>
 
 #include "host.h"
 #include "text.h"
-#include "trial/roster.h"
 
 struct pairing {
 	const struct rs_member *members[2];
@@ -131,8 +132,8 @@ static void pair(struct pairing *pairing, fits *fit)
 	}
 }
 
-size_t rs_roster_routes(const struct rs_member *first, const struct rs_member *second,
-			struct rs_route routes[RS_ROUTE_LIMIT])
+size_t rs_route_list(const struct rs_member *first, const struct rs_member *second,
+		     struct rs_route routes[RS_ROUTE_LIMIT])
 {
 	struct pairing pairing = { { first, second }, routes, 0 };
 

@@ -8,7 +8,7 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_ext_ripstop.h>
 
-#include "trial/roster.h"
+#include "trial/route.h"
 
 #define RS_PROVIDER_NAME "ripstop"
 

@@ -80,7 +80,7 @@ static void add_tasks(struct share *share, size_t first, size_t second)
 					   &share->roster->members[second] };
 	int side = pair[1] == share->roster->self;
 	struct rs_route routes[RS_ROUTE_LIMIT];
-	size_t count = rs_roster_routes(pair[0], pair[1], routes);
+	size_t count = rs_route_list(pair[0], pair[1], routes);
 
 	share->tasks = rs_reallocate(share->tasks, share->task_count + count, sizeof(struct task));
 	for (size_t i = 0; i < count; i++) {
@@ -287,7 +287,7 @@ static void sort_out(struct rs_sweep *sweep, const struct rs_roster *roster)
 	for (size_t i = 0; i < roster->count; i++) {
 		for (size_t j = i + 1; j < roster->count; j++) {
 			const struct rs_member *members = roster->members;
-			size_t count = rs_roster_routes(&members[i], &members[j], routes);
+			size_t count = rs_route_list(&members[i], &members[j], routes);
 			size_t caller = caller_of(i, j) ? j : i;
 			const json_t *results =
 				json_array_get(sweep->results, members[caller].rank);

@@ -1,12 +1,10 @@
 /* venue.c: from the options to a meeting. */
 #include "trial/venue.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "libfabric.h"
 #include "screen.h"
-#include "text.h"
 
 static int (*chosen_work)(struct rs_meeting *meeting, const json_t *request);
 static const char *chosen_subcommand;
@@ -20,7 +18,7 @@ static int attend(struct rs_meeting *meeting, json_t *request)
 	size_t i;
 
 	json_array_foreach(all, i, item)
-		if (strcmp(rs_json_get_text(item, "subcommand"), chosen_subcommand) != 0)
+		if (!rs_json_is(item, "subcommand", chosen_subcommand))
 			rs_fail(RS_EXIT_FAILED, "the other end runs `ripstop %s`",
 				rs_json_get_text(item, "subcommand"));
 	if (meeting->rank)

@@ -126,3 +126,14 @@ void rs_worker_stop(struct rs_worker *worker, uint64_t patience)
 	close(worker->stream.in);
 	close(worker->log);
 }
+
+json_t *rs_worker_fetch(void (*work)(struct rs_stream *parent, void *context), void *context)
+{
+	struct rs_worker worker;
+	json_t *message;
+
+	rs_worker_start(&worker, work, context);
+	message = rs_worker_hear(&worker, RS_WORKER_PATIENCE);
+	rs_worker_stop(&worker, RS_SECOND);
+	return message;
+}

@@ -32,4 +32,7 @@ json_t *rs_worker_hear(struct rs_worker *worker, uint64_t patience);
 /* Ends its input, and kills it if it has not ended within @patience. */
 void rs_worker_stop(struct rs_worker *worker, uint64_t patience);
 
+/* Starts a worker, returns its first message as rs_worker_hear() does, and ends it. */
+json_t *rs_worker_fetch(void (*work)(struct rs_stream *parent, void *context), void *context);
+
 #endif

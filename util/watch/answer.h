@@ -4,15 +4,6 @@
 
 #include "json.h"
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): @item is declared, not evaluated */
-/* Visits the items of the array @key of @object. There are none if it has no such array. */
-#define rs_json_each(item, object, key)                                                   \
-	for (size_t item##_index = 0, item##_on = 1; item##_on; item##_on = 0)            \
-		for (json_t * item;                                                       \
-		     (item = json_array_get(json_object_get(object, key), item##_index)); \
-		     item##_index++)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
 /* A process of which nothing is known yet. */
 json_t *rs_answer_blank(void);
 

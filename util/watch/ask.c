@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "options.h"
+#include "process.h"
 #include "screen.h"
 #include "status/protocol.h"
 #include "text.h"
-#include "watch/process.h"
 
 #define SOCKET_LIST "/proc/net/unix"
 #define LISTENING_FLAG 0x10000

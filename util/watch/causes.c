@@ -235,9 +235,8 @@ void rs_causes_find(json_t *census)
 	rs_json_each(process, census, "processes") {
 		struct rank *rank = &search.ranks[search.count++];
 
-		*rank = (struct rank){ .process = process,
-				       .name = rs_census_name_process(process) };
-		rank->items = rs_items_of(process, &rank->count);
+		*rank = (struct rank){ .process = process, .name = rs_words_name_process(process) };
+		rank->items = rs_item_list(process, &rank->count);
 		rs_json_each(endpoint, process, "endpoints")
 			json_object_set_new(search.by_endpoint, rs_json_get_text(endpoint, "id"),
 					    json_integer(rank - search.ranks));

@@ -5,8 +5,9 @@
 
 #include "base/settings.h"
 #include "grid.h"
+#include "json.h"
 #include "options.h"
-#include "watch/census.h"
+#include "screen.h"
 #include "watch/commands.h"
 
 struct report {
@@ -49,7 +50,7 @@ static void on_chosen(struct rs_settings_listener *listener, const struct rs_set
 
 static void add_setting(struct rs_grid *grid, const json_t *setting)
 {
-	bool usual = rs_census_is(setting, "source", "default");
+	bool usual = rs_json_is(setting, "source", "default");
 	bool valid = rs_json_get_flag(setting, "valid");
 
 	rs_grid_add(grid, RS_TONE_PLAIN, "%s", rs_json_get_text(setting, "name"));
@@ -58,7 +59,7 @@ static void add_setting(struct rs_grid *grid, const json_t *setting)
 		    : usual ? RS_TONE_PLAIN
 			    : RS_TONE_HEADING,
 		    "%s%s", rs_json_get_text(setting, "value"), valid ? "" : " (bad)");
-	if (rs_census_is(setting, "source", "site_file"))
+	if (rs_json_is(setting, "source", "site_file"))
 		rs_grid_add(grid, RS_TONE_PLAIN, "site file, line %" PRIu64,
 			    rs_json_get_number(setting, "line"));
 	else
@@ -117,6 +118,8 @@ const struct rs_command rs_command_config = {
 		"\n"
 		"Shows the settings that a job would get if it were started from this shell:\n"
 		"from the environment, or else from the site file, or else the default.\n"
+		"\n"
+		"  --json  print the report as JSON\n"
 		"\n"
 		"It exits 1 if a job would not start with them. ripstop.conf(5) says more.\n"
 		"\n"

@@ -9,8 +9,8 @@
 #include "base/clock.h"
 #include "options.h"
 #include "text.h"
-#include "watch/census.h"
 #include "watch/commands.h"
+#include "watch/words.h"
 
 #define USUAL_TIMEOUT (60 * RS_SECOND)
 #define ANSWER_TIMEOUT (5 * RS_SECOND)
@@ -70,7 +70,7 @@ static size_t count_in_state(const json_t *census, const char *state)
 	size_t count = 0;
 
 	rs_json_each(process, census, "processes")
-		count += rs_census_is(process, "drain", state);
+		count += rs_json_is(process, "drain", state);
 	return count;
 }
 
@@ -116,9 +116,9 @@ static void list_obstacles(json_t *census)
 	json_object_set_new(census, "obstacles", json_array());
 	rs_json_each(process, census, "processes") {
 		const char *why =
-			!rs_census_has_answered(process) ? rs_json_get_text(process, "why")
-			: rs_census_is(process, "drain", "needed") ? "it has no other way to a peer"
-			: rs_census_is(process, "drain", "busy")
+			!rs_census_has_answered(process)	 ? rs_json_get_text(process, "why")
+			: rs_json_is(process, "drain", "needed") ? "it has no other way to a peer"
+			: rs_json_is(process, "drain", "busy")
 				? "a peer has not moved in time, and may be stopped"
 				: NULL;
 
@@ -137,7 +137,7 @@ static bool is_in_use(const json_t *status, const char *name)
 {
 	rs_json_each(process, status, "processes") {
 		rs_json_each(interface, process, "interfaces") {
-			if (rs_census_is(interface, "name", name) &&
+			if (rs_json_is(interface, "name", name) &&
 			    (rs_json_get_number(interface, "active_paths") ||
 			     rs_json_get_number(interface, "standby_paths")))
 				return true;

@@ -45,28 +45,28 @@ static void name_kind(struct rs_item *item, bool receipt)
 {
 	const json_t *json = item->json;
 
-	item->awaits_match = rs_census_is(json, "stage", "offered");
-	if (rs_census_is(json, "kind", "receive") && receipt) {
+	item->awaits_match = rs_json_is(json, "stage", "offered");
+	if (rs_json_is(json, "kind", "receive") && receipt) {
 		item->role = RS_ITEM_SEND;
 		item->awaits_match = true;
 		item->what = "synchronous send to";
 	} else if (rs_items_have("receive probe", ' ', rs_json_get_text(json, "kind"))) {
 		item->role = RS_ITEM_RECEIVE;
-		item->what = rs_census_is(json, "kind", "probe") ? "probe for" : "receive from";
-	} else if (rs_census_is(json, "kind", "message")) {
+		item->what = rs_json_is(json, "kind", "probe") ? "probe for" : "receive from";
+	} else if (rs_json_is(json, "kind", "message")) {
 		item->role = RS_ITEM_MESSAGE;
-		item->what = rs_census_is(json, "stage", "claimed") ? "claimed message from"
-								    : "unexpected message from";
-	} else if (rs_census_is(json, "kind", "send")) {
+		item->what = rs_json_is(json, "stage", "claimed") ? "claimed message from"
+								  : "unexpected message from";
+	} else if (rs_json_is(json, "kind", "send")) {
 		item->role = RS_ITEM_SEND;
-		item->what = item->awaits_match			     ? "unreceived send to"
-			     : rs_census_is(json, "stage", "queued") ? "queued send to"
-								     : "send under way to";
+		item->what = item->awaits_match			   ? "unreceived send to"
+			     : rs_json_is(json, "stage", "queued") ? "queued send to"
+								   : "send under way to";
 	} else {
 		item->role = RS_ITEM_ACCESS;
-		item->what = rs_census_is(json, "kind", "read")	   ? "read from"
-			     : rs_census_is(json, "kind", "write") ? "write to"
-								   : "atomic at";
+		item->what = rs_json_is(json, "kind", "read")	 ? "read from"
+			     : rs_json_is(json, "kind", "write") ? "write to"
+								 : "atomic at";
 	}
 }
 
@@ -79,7 +79,7 @@ static void describe(struct rs_item *item, const json_t *json)
 		.any_source = rs_json_get_flag(json, "any_source"),
 		.age = rs_json_get_number(json, "age_ms") * RS_MILLISECOND,
 		.peer_id = rs_json_get_text(json, "peer"),
-		.peer = rs_census_name_peer(json, "peer_rank", "peer"),
+		.peer = rs_words_name_peer(json, "peer_rank", "peer"),
 	};
 	if (item->any_source)
 		item->peer = (struct rs_human){ "any source" };
@@ -90,7 +90,7 @@ static void describe(struct rs_item *item, const json_t *json)
 		name_raw_tag(item);
 }
 
-struct rs_item *rs_items_of(const json_t *process, size_t *count)
+struct rs_item *rs_item_list(const json_t *process, size_t *count)
 {
 	struct rs_item *items;
 	size_t room = 1;
@@ -102,7 +102,7 @@ struct rs_item *rs_items_of(const json_t *process, size_t *count)
 	rs_json_each(endpoint, process, "endpoints") {
 		rs_json_each(json, endpoint, "pending") {
 			if (!json_object_get(process, "mpi") || json_object_get(json, "tag") ||
-			    !rs_census_is(json, "kind", "receive"))
+			    !rs_json_is(json, "kind", "receive"))
 				describe(&items[(*count)++], json);
 		}
 	}

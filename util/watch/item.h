@@ -2,7 +2,7 @@
 #ifndef RS_UTIL_WATCH_ITEM_H
 #define RS_UTIL_WATCH_ITEM_H
 
-#include "watch/census.h"
+#include "watch/words.h"
 
 struct rs_item {
 	const json_t *json;
@@ -25,6 +25,6 @@ struct rs_item {
  * Those of all its endpoints, for the caller to free. An MPI's untagged ones are left out: they are
  * the library's own, and always there.
  */
-struct rs_item *rs_items_of(const json_t *process, size_t *count);
+struct rs_item *rs_item_list(const json_t *process, size_t *count);
 
 #endif

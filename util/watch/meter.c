@@ -51,13 +51,13 @@ static struct rs_meter_rail *find_rail(struct rs_meter *meter, const char *name)
 static void read_interface(struct reading *reading, const json_t *interface)
 {
 	struct rs_meter_rail *rail = find_rail(reading->meter, rs_json_get_text(interface, "name"));
-	const char *state = rs_census_interface_state(interface);
+	const char *state = rs_words_interface_state(interface);
 
 	/* A job that started after a drain does not keep to it. */
 	if (rs_items_have("up drained", ' ', state) &&
 	    rs_items_have("up drained", ' ', rail->state) && strcmp(state, rail->state) != 0)
 		rail->state = "part drained";
-	else if (!*rail->state || rs_census_tone_of(state) > rs_census_tone_of(rail->state))
+	else if (!*rail->state || rs_words_tone_of(state) > rs_words_tone_of(rail->state))
 		rail->state = state;
 	rail->active += rs_json_get_number(interface, "active_paths");
 	rail->standby += rs_json_get_number(interface, "standby_paths");
@@ -82,7 +82,7 @@ static struct rs_meter_peer *add_peer(struct rs_meter *meter, const json_t *proc
 static struct rs_meter_peer *row_for(struct rs_meter *meter, json_t *rows, const json_t *process,
 				     const json_t *peer)
 {
-	struct rs_human name = rs_census_name_peer(peer, "rank", "id");
+	struct rs_human name = rs_words_name_peer(peer, "rank", "id");
 	const json_t *index = json_object_get(rows, name.text);
 	struct rs_meter_peer *row =
 		index ? &meter->peers[json_integer_value(index)] : add_peer(meter, process, peer);
@@ -101,7 +101,7 @@ static void read_peers(struct reading *reading, const json_t *process)
 		rs_json_each(peer, endpoint, "peers") {
 			uint64_t sent = 0, received = 0;
 
-			if (rs_census_is(peer, "state", "closed"))
+			if (rs_json_is(peer, "state", "closed"))
 				continue;
 			rs_json_each(path, peer, "paths") {
 				sent += rs_json_get_number(path, "sent_bytes");
@@ -141,16 +141,16 @@ static int compare_peers(const void *first, const void *second)
 /* What every process of the host sees, such as an interface going down, is kept once. */
 static void keep_event(struct rs_meter *meter, const json_t *process, json_t *event)
 {
-	struct rs_human name = rs_census_name_process(process);
+	struct rs_human name = rs_words_name_process(process);
 
 	for (size_t i = 0; i < json_array_size(meter->events); i++) {
 		const json_t *known = json_array_get(meter->events, i);
 
 		if (rs_answer_is_same_event(known, event) &&
-		    (rs_census_is(known, "by", name.text)
+		    (rs_json_is(known, "by", name.text)
 			     ? rs_json_get_number(known, "unix_ms") ==
 				       rs_json_get_number(event, "unix_ms")
-			     : !rs_census_is(event, "kind", "path_failed")))
+			     : !rs_json_is(event, "kind", "path_failed")))
 			return;
 	}
 	json_object_set_new(event, "by", json_string(name.text));

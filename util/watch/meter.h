@@ -2,7 +2,7 @@
 #ifndef RS_UTIL_WATCH_METER_H
 #define RS_UTIL_WATCH_METER_H
 
-#include "watch/census.h"
+#include "watch/words.h"
 
 /* In bytes a second. */
 struct rs_flow {

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "grid.h"
 #include "text.h"
@@ -33,7 +32,7 @@ static void add_size(struct rs_grid *grid, const json_t *object, const char *key
 
 static void add_state(struct rs_grid *grid, const char *state)
 {
-	rs_grid_add(grid, rs_census_tone_of(state), "%s", state);
+	rs_grid_add(grid, rs_words_tone_of(state), "%s", state);
 }
 
 static void add_gid(struct rs_grid *grid, const json_t *object)
@@ -57,7 +56,7 @@ static void print_interfaces(const json_t *process)
 
 	rs_json_each(interface, process, "interfaces") {
 		add_text(grid, interface, "name");
-		add_state(grid, rs_census_interface_state(interface));
+		add_state(grid, rs_words_interface_state(interface));
 		add_text(grid, interface, "address");
 		add_size(grid, interface, "sent_bytes");
 		add_size(grid, interface, "received_bytes");
@@ -85,11 +84,11 @@ static void add_peer(struct rs_grid *grid, const json_t *peer)
 	char *links = NULL;
 
 	rs_json_each(path, peer, "paths") {
-		if (rs_census_is(path, "state", "active"))
+		if (rs_json_is(path, "state", "active"))
 			rs_items_extend(&links, ',', rs_json_get_text(path, "link"));
 	}
 
-	rs_grid_add(grid, RS_TONE_PLAIN, "%s", rs_census_name_peer(peer, "rank", "id").text);
+	rs_grid_add(grid, RS_TONE_PLAIN, "%s", rs_words_name_peer(peer, "rank", "id").text);
 	add_state(grid, rs_json_get_text(peer, "state"));
 	rs_grid_add(grid, RS_TONE_PLAIN, "%s", links ?: "");
 	add_size(grid, peer, "sent_bytes");
@@ -115,8 +114,7 @@ static void add_paths(struct rs_grid **table, const json_t *peer)
 			*table
 				?: rs_grid_open(
 					   "PATH TO|STATE|LINK|ON|LOCAL|REMOTE|>SENT|>RECEIVED|");
-		rs_grid_add(grid, RS_TONE_PLAIN, "%s",
-			    rs_census_name_peer(peer, "rank", "id").text);
+		rs_grid_add(grid, RS_TONE_PLAIN, "%s", rs_words_name_peer(peer, "rank", "id").text);
 		add_state(grid, rs_json_get_text(path, "state"));
 		add_text(grid, path, "link");
 		add_text(grid, path, "interface");
@@ -156,7 +154,7 @@ static void print_endpoint(const json_t *endpoint, bool all)
 {
 
 	rs_screen_print(RS_TONE_PLAIN, "  endpoint %s", rs_json_get_text(endpoint, "id"));
-	if (!rs_census_is(endpoint, "kind", "private"))
+	if (!rs_json_is(endpoint, "kind", "private"))
 		rs_screen_print(RS_TONE_PLAIN, ", %s", rs_json_get_text(endpoint, "kind"));
 	if (json_object_get(endpoint, "port"))
 		rs_screen_print(RS_TONE_PLAIN, ", port %" PRIu64,
@@ -220,8 +218,8 @@ static void print_events(const json_t *process, bool all)
 
 		if (!all && event_index + EVENT_LIMIT < count)
 			continue;
-		text = rs_census_describe_event(event, &tone);
-		rs_screen_print(RS_TONE_FAINT, "  %s  ", rs_census_time_of(event).text);
+		text = rs_words_describe_event(event, &tone);
+		rs_screen_print(RS_TONE_FAINT, "  %s  ", rs_words_time_of(event).text);
 		rs_screen_line(tone, "%s", text);
 		free(text);
 	}
@@ -232,7 +230,7 @@ void rs_view_overview(const json_t *census, bool all)
 	rs_json_each(process, census, "processes") {
 		if (process_index)
 			putchar('\n');
-		rs_census_print_process(process);
+		rs_words_print_process(process);
 		if (has_any(process, "interfaces"))
 			print_interfaces(process);
 		rs_json_each(endpoint, process, "endpoints")
@@ -244,5 +242,5 @@ void rs_view_overview(const json_t *census, bool all)
 			print_memory(process);
 		print_events(process, all);
 	}
-	rs_census_print_absences(census);
+	rs_words_print_absences(census);
 }

@@ -35,7 +35,7 @@ static void add_row(struct rs_grid *grid, const struct row *row, bool mpi)
 	if (!*state || !strcmp(state, "open"))
 		rs_grid_add(grid, RS_TONE_PLAIN, "%s", item->peer.text);
 	else
-		rs_grid_add(grid, rs_census_tone_of(state), "%s (%s)", item->peer.text, state);
+		rs_grid_add(grid, rs_words_tone_of(state), "%s (%s)", item->peer.text, state);
 	rs_grid_add(grid, RS_TONE_PLAIN, "%s", item->tag);
 	if (mpi)
 		rs_grid_add(grid, RS_TONE_PLAIN, "%s", item->communicator.text);
@@ -81,7 +81,7 @@ static void print_depths(const json_t *process)
 static void print_items(const json_t *process, bool all)
 {
 	size_t count, row_count = 0;
-	struct rs_item *items = rs_items_of(process, &count);
+	struct rs_item *items = rs_item_list(process, &count);
 	struct row *rows = rs_allocate(count + 1, sizeof(*rows));
 
 	for (size_t i = 0; i < count; i++) {
@@ -104,7 +104,7 @@ void rs_view_pending(const json_t *census, bool all)
 	size_t keeping_to_themselves = 0;
 
 	rs_json_each(process, census, "processes") {
-		rs_census_print_process(process);
+		rs_words_print_process(process);
 		print_items(process, all);
 		putchar('\n');
 		keeping_to_themselves +=
@@ -125,5 +125,5 @@ void rs_view_pending(const json_t *census, bool all)
 			RS_TONE_PLAIN,
 			"with MPIR_CVAR_NOLOCAL=1 (MPICH) or I_MPI_FABRICS=ofi (Intel MPI).");
 	}
-	rs_census_print_absences(census);
+	rs_words_print_absences(census);
 }

@@ -1,9 +1,8 @@
 /* tags.c: the layouts that the MPIs use over a provider with CQ data, which carries the source. */
 #include "watch/tags.h"
 
-#include "text.h"
+#include "process.h"
 #include "watch/census.h"
-#include "watch/process.h"
 
 #define SOME_COLLECTIVE "a collective"
 #define BIT(number) (UINT64_C(1) << (number))

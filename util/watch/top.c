@@ -111,7 +111,7 @@ static void draw_rails(struct view *view)
 		const struct rs_meter_rail *rail = &meter->rails[i];
 
 		put(view, widths[0], RS_TONE_PLAIN, "%s", rail->name);
-		put(view, widths[1], rs_census_tone_of(rail->state), "%s", rail->state);
+		put(view, widths[1], rs_words_tone_of(rail->state), "%s", rail->state);
 		put_rate(view, widths[2], rail->flow.out);
 		put_rate(view, widths[3], rail->flow.in);
 		put(view, widths[4], RS_TONE_PLAIN, "%s", "");
@@ -128,10 +128,10 @@ static void draw_rails(struct view *view)
 
 static void put_paths(struct view *view, const json_t *peer)
 {
-	if (!rs_census_is(peer, "state", "open")) {
+	if (!rs_json_is(peer, "state", "open")) {
 		const char *state = rs_json_get_text(peer, "state");
 
-		put(view, REST, rs_census_tone_of(state), "%s ", state);
+		put(view, REST, rs_words_tone_of(state), "%s ", state);
 	}
 	if (rs_json_get_flag(peer, "out_of_credit"))
 		put(view, REST, RS_TONE_BAD, "no credit ");
@@ -140,10 +140,10 @@ static void put_paths(struct view *view, const json_t *peer)
 		const char *name = rs_json_get_text(
 			path, json_object_get(path, "interface") ? "interface" : "link");
 
-		put(view, REST, rs_census_tone_of(state), "%s%s", name,
-		    rs_census_is(path, "link", "verbs") ? "/rdma" : "");
-		put(view, REST, rs_census_tone_of(state),
-		    rs_census_is(path, "state", "active") ? " " : "(%s) ", state);
+		put(view, REST, rs_words_tone_of(state), "%s%s", name,
+		    rs_json_is(path, "link", "verbs") ? "/rdma" : "");
+		put(view, REST, rs_words_tone_of(state),
+		    rs_json_is(path, "state", "active") ? " " : "(%s) ", state);
 	}
 }
 
@@ -162,7 +162,7 @@ static void draw_peer(struct view *view, const int *widths, const struct rs_mete
 		put(view, REST, RS_TONE_FAINT, "none");
 	} else {
 		put(view, widths[3], RS_TONE_PLAIN, "%s",
-		    rs_census_name_peer(row->peer, "rank", "id").text);
+		    rs_words_name_peer(row->peer, "rank", "id").text);
 		put_rate(view, widths[4], row->flow.out);
 		put_rate(view, widths[5], row->flow.in);
 		put_paths(view, row->peer);
@@ -205,10 +205,10 @@ static void draw_events(struct view *view)
 	for (; count && view->row < LINES; end_line(view)) {
 		const json_t *event = json_array_get(view->meter.events, --count);
 		enum rs_tone tone;
-		char *text = rs_census_describe_event(event, &tone);
+		char *text = rs_words_describe_event(event, &tone);
 
-		put(view, REST, RS_TONE_FAINT, "%s  ", rs_census_time_of(event).text);
-		if (rs_census_is(event, "kind", "path_failed"))
+		put(view, REST, RS_TONE_FAINT, "%s  ", rs_words_time_of(event).text);
+		if (rs_json_is(event, "kind", "path_failed"))
 			put(view, REST, tone, "%s: ", rs_json_get_text(event, "by"));
 		put(view, REST, tone, "%s", text);
 		free(text);

@@ -2,7 +2,7 @@
 #ifndef RS_UTIL_WATCH_VIEWS_H
 #define RS_UTIL_WATCH_VIEWS_H
 
-#include "watch/census.h"
+#include "watch/words.h"
 
 void rs_view_overview(const json_t *census, bool all);
 void rs_view_pending(const json_t *census, bool all);

@@ -1,7 +1,6 @@
 /* child.c: starts, talks to and ends the processes of a test. */
 #include "child.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -45,19 +44,8 @@ void rs_child_tell(struct rs_child *other, const void *bytes, size_t size)
 
 void rs_child_hear(struct rs_child *other, void *bytes, size_t size)
 {
-	struct rs_wait wait = { 0 };
-
-	for (size_t heard = 0; heard < size;) {
-		ssize_t got =
-			recv(other->socket, (char *)bytes + heard, size - heard, MSG_DONTWAIT);
-
-		if (got > 0)
-			heard += (size_t)got;
-		else if (got < 0 && errno == EAGAIN)
-			rs_wait_step(&wait, "word from the other process");
-		else
-			rs_test_fail("the other process ended early");
-	}
+	if (!rs_wait_for_bytes(other->socket, bytes, size))
+		rs_test_fail("the other process ended early");
 }
 
 void rs_child_meet(struct rs_child *other)

@@ -128,6 +128,20 @@ void rs_process_expect_nothing_left(void)
 	RS_UNTIL(rs_process_stock().threads <= first_stock.threads);
 }
 
+bool rs_process_thread_sleeps(pid_t thread)
+{
+	char path[64], state = 0;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", thread);
+	file = fopen(path, "re");
+	if (!file)
+		return false;
+	RS_RETURNS(1, fscanf(file, "%*[^)]) %c", &state));
+	fclose(file);
+	return state == 'S';
+}
+
 int64_t rs_process_cpu_ms(void)
 {
 	return clock() / (CLOCKS_PER_SEC / 1000);

@@ -2,8 +2,10 @@
 #ifndef RS_RIG_PROCESS_H
 #define RS_RIG_PROCESS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 struct rs_stock {
 	size_t threads;
@@ -18,6 +20,9 @@ size_t rs_process_count_pipes(void);
 /* Remembers the stock, for rs_process_expect_nothing_left() to compare with. */
 void rs_process_take_stock(void);
 void rs_process_expect_nothing_left(void);
+
+/* Whether that thread of this process waits in the kernel. False for 0. */
+bool rs_process_thread_sleeps(pid_t thread);
 
 /* Processor time used by all threads. */
 int64_t rs_process_cpu_ms(void);

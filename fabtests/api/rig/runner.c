@@ -22,6 +22,7 @@
 #define MAX_TESTS 128
 /* A whole test may last as long as this many waits. */
 #define WAITS_IN_A_TEST 4
+#define EXIT_SKIPPED 77
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SANITIZED true
@@ -53,7 +54,6 @@ static struct test tests[MAX_TESTS];
 static size_t test_count;
 static const struct variant *running;
 static const char *skip_reason;
-static bool long_form;
 static int deadline_s;
 /* As they were before cmocka set its own: a sanitizer has more to say about a fault. */
 static struct sigaction first_actions[RS_COUNT(fatal_signals)];
@@ -95,9 +95,22 @@ void rs_test_skip_all(const char *reason)
 	skip_reason = reason;
 }
 
+void rs_test_skip(const char *reason)
+{
+	fprintf(stderr, "%s\n", reason);
+	_exit(EXIT_SKIPPED);
+}
+
+bool rs_test_is_long(void)
+{
+	const char *value = getenv("RIPSTOP_TEST_LONG");
+
+	return value && *value;
+}
+
 size_t rs_test_scale(size_t quick, size_t full)
 {
-	return long_form ? full : quick;
+	return rs_test_is_long() ? full : quick;
 }
 
 int rs_test_deadline_ms(void)
@@ -285,6 +298,8 @@ static void run_apart(void **state)
 	fflush(stdout);
 	if (WIFSIGNALED(status))
 		fail_msg("the test's process ended: %s", strsignal(WTERMSIG(status)));
+	if (WEXITSTATUS(status) == EXIT_SKIPPED)
+		skip();
 	assert_int_equal(WEXITSTATUS(status), 0);
 	assert_false(wrote_to_stdout);
 }
@@ -309,8 +324,7 @@ int main(void)
 {
 	static struct CMUnitTest group[MAX_TESTS];
 
-	long_form = read_number("RIPSTOP_TEST_LONG", 0);
-	deadline_s = read_number("RIPSTOP_TEST_DEADLINE", long_form ? 120 : 30);
+	deadline_s = read_number("RIPSTOP_TEST_DEADLINE", rs_test_is_long() ? 120 : 30);
 	if (skip_reason || !test_count) {
 		printf("1..0 # SKIP %s\n",
 		       skip_reason ?: "no test matches the filter and the link");

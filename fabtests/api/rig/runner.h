@@ -18,7 +18,7 @@
  *   RIPSTOP_TEST_LINK      only that link's tests are run. Those of verbs run only if it is named
  *   RIPSTOP_TEST_ADDRESS   the IPv4 address that servers take; for verbs, that of an RDMA port
  *   RIPSTOP_TEST_DEADLINE  the seconds that one wait may last
- *   RIPSTOP_TEST_LONG      1 for the full sweeps
+ *   RIPSTOP_TEST_LONG      any text for the full sweeps
  *
  * A failed check ends the test's process, so checks work in any thread and in any child, and a
  * test may change the environment freely. When a test returns, its nodes are closed. It then
@@ -57,8 +57,14 @@ void rs_test_add(const char *name, unsigned int links, void (*body)(void));
 /* From a constructor: none of this program's tests can run here. */
 void rs_test_skip_all(const char *reason);
 
+/* Ends this test as skipped. cmocka's skip() does not work in the process of a test. */
+_Noreturn void rs_test_skip(const char *reason);
+
 /* Runs @body in this process with the checks that follow every test, and exits. */
 _Noreturn void rs_test_run(void (*body)(void *argument), void *argument);
+
+/* Whether RIPSTOP_TEST_LONG is set. A constructor may ask. */
+bool rs_test_is_long(void);
 
 /* Returns @quick, or @full under RIPSTOP_TEST_LONG. */
 size_t rs_test_scale(size_t quick, size_t full);

@@ -1,6 +1,8 @@
 /* wait.c: the one polling loop of the API tests. */
 #include "wait.h"
 
+#include <errno.h>
+#include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -40,4 +42,21 @@ void rs_wait_for(int64_t duration_ms)
 			rs_node_poll_all();
 		usleep(200);
 	} while (rs_wait_now_ms() < end);
+}
+
+bool rs_wait_for_bytes(int socket, void *bytes, size_t size)
+{
+	struct rs_wait wait = { 0 };
+
+	for (size_t heard = 0; heard < size;) {
+		ssize_t got = recv(socket, (char *)bytes + heard, size - heard, MSG_DONTWAIT);
+
+		if (got > 0)
+			heard += (size_t)got;
+		else if (got < 0 && errno == EAGAIN)
+			rs_wait_step(&wait, "bytes on a socket, or a hang-up");
+		else
+			return false;
+	}
+	return true;
 }

@@ -22,6 +22,9 @@ void rs_wait_step(struct rs_wait *wait, const char *what);
 /* Polls for @duration_ms. */
 void rs_wait_for(int64_t duration_ms);
 
+/* Polls until it has read @size bytes. Returns false if the other end hangs up first. */
+bool rs_wait_for_bytes(int socket, void *bytes, size_t size);
+
 #define RS_UNTIL(condition)                                    \
 	for (struct rs_wait wait_ = { 0 }; !RS_AT(condition);) \
 	rs_wait_step(&wait_, #condition)

@@ -1,10 +1,8 @@
-/* self.c: one path whose frames and pieces wait in a list until the next poll. */
+/* self.c: paths whose frames and pieces wait in a list until the next poll. */
 #include "link/self/self.h"
 
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
-
-#include "base/clock.h"
 
 #define QUEUE_LIMIT 256
 
@@ -16,14 +14,22 @@ struct item {
 	char frame[];
 };
 
+/* A closed one may be in the midst of its poll, so it is kept, for the next call. */
 struct self {
-	struct rs_link link;
 	struct rs_path path;
+	struct rs_list node;
 	struct rs_poller *poller;
 	struct rs_probe probe;
 	struct rs_list items;
 	size_t count;
 	bool open, blocked, put_back;
+};
+
+/* It has a path for each address by which the endpoint knows itself. */
+struct self_link {
+	struct rs_link link;
+	struct rs_poller *poller;
+	struct rs_list paths;
 };
 
 static struct self *self_of(struct rs_path *path)
@@ -100,12 +106,11 @@ static void deliver_piece(struct rs_path *path, const struct item *item)
 	uint64_t offset = item->piece.offset;
 	size_t count;
 
-	if (!sink)
-		return;
-	count = rs_buffer_slice(item->source, offset, item->piece.length, iov);
+	count = sink ? rs_buffer_slice(item->source, offset, item->piece.length, iov) : 0;
 	for (size_t i = 0; i < count; offset += iov[i++].iov_len)
 		rs_buffer_write(sink, offset, iov[i].iov_base, iov[i].iov_len);
-	path->events->landed(path, &item->piece);
+	if (self_of(path)->open)
+		path->events->landed(path, &item->piece);
 }
 
 static struct item *take_item(struct self *self)
@@ -163,12 +168,38 @@ static void close_path(struct rs_path *path, bool gently)
 	self->open = self->blocked = false;
 }
 
+static struct self *add_path(struct self_link *link)
+{
+	struct self *self = malloc(sizeof(*self));
+
+	if (!self)
+		return NULL;
+	*self = (struct self){
+		.path = { .ops = link->link.ops, .link = &link->link },
+		.poller = link->poller,
+		.probe = { .poll = poll_items, .arm = arm },
+	};
+	rs_list_init(&self->probe.node);
+	rs_list_init(&self->items);
+	rs_list_append(&link->paths, &self->node);
+	return self;
+}
+
+static struct self *get_closed_path(struct self_link *link)
+{
+	rs_list_for_each(self, &link->paths, struct self, node) {
+		if (!self->open)
+			return self;
+	}
+	return add_path(link);
+}
+
 static int dial(struct rs_link *link, const struct rs_call *call, struct rs_path **path)
 {
-	struct self *self = rs_container_of(link, struct self, link);
+	struct self *self = get_closed_path(rs_container_of(link, struct self_link, link));
 
-	if (self->open)
-		return -FI_EAGAIN;
+	if (!self)
+		return -FI_ENOMEM;
 	self->open = true;
 	*path = &self->path;
 	return 0;
@@ -179,12 +210,15 @@ static int start(struct rs_link *link)
 	return 0;
 }
 
-static void destroy(struct rs_link *link)
+static void destroy(struct rs_link *base)
 {
-	struct self *self = rs_container_of(link, struct self, link);
+	struct self_link *link = rs_container_of(base, struct self_link, link);
 
-	rs_list_remove(&self->probe.node);
-	free(self);
+	rs_list_for_each_safe(self, &link->paths, struct self, node) {
+		rs_list_remove(&self->probe.node);
+		free(self);
+	}
+	free(link);
 }
 
 static const struct rs_link_ops ops = {
@@ -206,18 +240,17 @@ static const struct rs_link_ops ops = {
 
 int rs_self_open(struct rs_poller *poller, struct rs_link **link)
 {
-	struct self *self = malloc(sizeof(*self));
+	struct self_link *made = malloc(sizeof(*made));
 
-	if (!self)
+	if (!made)
 		return -FI_ENOMEM;
-	*self = (struct self){
-		.link.ops = &ops,
-		.path = { .ops = &ops, .link = &self->link },
-		.poller = poller,
-		.probe = { .poll = poll_items, .arm = arm },
-	};
-	rs_list_init(&self->probe.node);
-	rs_list_init(&self->items);
-	*link = &self->link;
+	*made = (struct self_link){ .link.ops = &ops, .poller = poller };
+	rs_list_init(&made->paths);
+	/* A call that fails ends its channel, so the first one needs no memory. */
+	if (!add_path(made)) {
+		free(made);
+		return -FI_ENOMEM;
+	}
+	*link = &made->link;
 	return 0;
 }

@@ -2,8 +2,8 @@
  * allowance.c: how much memory the rings that an endpoint writes may take, and giving it back.
  *
  * Each ring may grow to a floor, whatever the others do, so a stopped reader holds nobody up.
- * Growth beyond it comes out of one allowance. A ring shrinks when it has been idle for a while,
- * or sooner if it is little used and another is wanting.
+ * Growth beyond it comes out of one allowance, as the shelf does. A ring shrinks when it has been
+ * idle for a while, or sooner if it is little used and another is wanting.
  */
 #include <sys/mman.h>
 #include <unistd.h>
@@ -17,6 +17,9 @@
 #define ALLOWANCE (UINT64_C(2304) << 10)
 /* The last quarter is kept for rings of up to this size, which serves more of them. */
 #define MODEST (UINT64_C(80) << 10)
+#define SHORTEST_TO_SPREAD 1024
+/* So many take some thirty times as long as the page faults of a doubling. */
+#define LAPS_PER_SPREAD 64
 #define REVIEW_PERIOD (100 * RS_MILLISECOND)
 /* Growing again takes page faults of some 100 microseconds in all. */
 #define IDLE_REVIEWS 10
@@ -40,15 +43,17 @@ static void set_extent(struct rs_shm_pair *pair, uint64_t extent)
 	}
 }
 
+static bool fits(const struct rs_shm_pair *pair, uint64_t limit, uint64_t allowance)
+{
+	return limit <= rs_max(pair->extent, FLOOR) ||
+	       pair->shm->spent + cost_of(limit) - cost_of(pair->extent) <= allowance;
+}
+
 static bool may_have(struct rs_shm_pair *pair, uint64_t limit)
 {
-	struct rs_shm *shm = pair->shm;
-	uint64_t allowance = limit <= MODEST ? ALLOWANCE : ALLOWANCE - ALLOWANCE / 4;
-
-	if (limit <= rs_max(pair->extent, FLOOR) ||
-	    shm->spent + cost_of(limit) - cost_of(pair->extent) <= allowance)
+	if (fits(pair, limit, limit <= MODEST ? ALLOWANCE : ALLOWANCE - ALLOWANCE / 4))
 		return true;
-	shm->wanting = true;
+	pair->shm->wanting = true;
 	return false;
 }
 
@@ -64,10 +69,39 @@ static uint64_t allow(struct rs_ring_writer *writer, uint64_t wanted, uint64_t n
 	return limit;
 }
 
+bool rs_allowance_take(struct rs_shm *shm, uint64_t bytes)
+{
+	if (shm->spent + bytes > ALLOWANCE) {
+		shm->wanting = true;
+		return false;
+	}
+	shm->spent += bytes;
+	return true;
+}
+
+void rs_allowance_return(struct rs_shm *shm, uint64_t bytes)
+{
+	shm->spent -= bytes;
+}
+
 void rs_allowance_favour(struct rs_shm_pair *pair)
 {
 	if (pair->rings.writer.limit < BUSY_LIMIT)
 		pair->rings.writer.limit = allow(&pair->rings.writer, BUSY_LIMIT, 0);
+}
+
+/*
+ * Lines are won back faster the further they have sunk in the reader's caches. Where ranks take
+ * turns, the others see to that.
+ */
+void rs_allowance_spread(struct rs_shm_pair *pair, size_t length)
+{
+	struct rs_ring_writer *writer = &pair->rings.writer;
+	uint64_t limit = rs_min(2 * writer->limit, RS_RING_SIZE);
+
+	if (length >= SHORTEST_TO_SPREAD && !(rs_ring_lap(writer->head) % LAPS_PER_SPREAD) &&
+	    !rs_shm_shares_core(pair->shm) && fits(pair, limit, ALLOWANCE / 2))
+		writer->limit = allow(writer, limit, 0);
 }
 
 bool rs_allowance_covers(struct rs_shm_pair *pair, size_t length)
@@ -103,7 +137,8 @@ static void review_pair(struct rs_shm_pair *pair, bool wanting)
 {
 	uint64_t moved = pair->rings.writer.head - pair->reviewed_head;
 
-	pair->path.ops = &rs_shm_ops;
+	if (pair->path.ops == &rs_shm_frugal_ops)
+		pair->path.ops = &rs_shm_ops;
 	pair->idle_reviews = moved ? 0 : rs_min(pair->idle_reviews + 1U, IDLE_REVIEWS);
 	/* A lap moves the head by the whole size, whatever the limit. */
 	if (!pair->blocked && pair->idle_reviews == IDLE_REVIEWS)

@@ -24,8 +24,8 @@ static uint32_t back_of(uint64_t claims)
 	return claims >> INDEX_BITS & INDEX_MASK;
 }
 
-void rs_shm_expose(struct rs_path *path, const struct rs_buffer *buffer,
-		   struct rs_exposure *exposure)
+RS_WARM void rs_shm_expose(struct rs_path *path, const struct rs_buffer *buffer,
+			   struct rs_exposure *exposure)
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
 	struct rs_shm *shm = pair->shm;
@@ -36,6 +36,7 @@ void rs_shm_expose(struct rs_path *path, const struct rs_buffer *buffer,
 		shm->shows_life = rs_witness_put_up(shm->witness, &shm->bell->life);
 	exposure->words[0] = (uintptr_t)buffer->iov->iov_base;
 	exposure->words[1] = atomic_load_explicit(&pair->out->revocations, memory_order_relaxed);
+	rs_shelf_note_offer(pair, rs_shm_prefers_a_pull(pair, buffer->iov->iov_len));
 	/* This end helps with the copy only while it polls the pair. */
 	pair->rings.stirred = true;
 	rs_shm_activate(pair);
@@ -51,6 +52,19 @@ static void set_open(struct rs_shm_pair *pair, unsigned int slot, bool open)
 				      memory_order_release);
 }
 
+/* Of a peer whose bell has come. */
+static bool feeds_by_shelf(const struct rs_shm_pair *pair)
+{
+	return pair->view && atomic_load_explicit(&pair->peer_bell->feeds, memory_order_relaxed);
+}
+
+static RS_WARM bool may_fetch(struct rs_shm_pair *pair, const struct rs_fetch *request)
+{
+	rs_view_open(pair);
+	return request->buffer->iov->iov_len >= request->length && rs_reach_is_allowed(pair) &&
+	       !(request->optional && feeds_by_shelf(pair));
+}
+
 bool rs_shm_fetch(struct rs_path *path, const struct rs_fetch *request, bool alone)
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
@@ -59,8 +73,7 @@ bool rs_shm_fetch(struct rs_path *path, const struct rs_fetch *request, bool alo
 	struct rs_shm_fetch *fetch;
 	struct rs_shm_job *job;
 
-	if (slot >= RS_SHM_JOBS || request->buffer->iov->iov_len < request->length ||
-	    !rs_reach_is_allowed(pair))
+	if (!may_fetch(pair, request) || slot >= RS_SHM_JOBS)
 		return false;
 	if (!pair->fetches && !(pair->fetches = calloc(RS_SHM_JOBS, sizeof(*pair->fetches))))
 		return false;
@@ -185,27 +198,50 @@ static void add_pull(struct rs_shm_pair *pair, struct rs_reach_batch *batch,
 			     rs_min(fetch->piece_size, request->length - offset));
 }
 
-static bool is_any_revoked(const struct rs_shm_pair *pair, unsigned int slots)
+/* Its buffers were exposed after so many @revocations, or more. */
+static RS_WARM bool read_unless_revoked(struct rs_shm_pair *pair, struct rs_reach_batch *batch,
+					uint64_t revocations)
 {
-	uint64_t revocations = atomic_load(&pair->in->revocations);
+	bool whole;
 
-	for_each_slot(slot, slots) {
-		if (pair->fetches[slot].request.exposure.words[1] != revocations)
-			return true;
-	}
-	return false;
+	/* A writer that revokes either sees this flag and waits, or is seen by the test below. */
+	atomic_store(&pair->in->reading, 1);
+	whole = atomic_load(&pair->in->revocations) == revocations && rs_reach_read(pair, batch) &&
+		atomic_load(&pair->in->revocations) == revocations;
+	atomic_store_explicit(&pair->in->reading, 0, memory_order_release);
+	return whole;
+}
+
+/* Offers that have come together had better share their calls, and not hold up one poll. */
+RS_WARM bool rs_shm_fetch_now(struct rs_path *path, const struct rs_fetch *request)
+{
+	struct rs_shm_pair *pair = rs_shm_pair_of(path);
+	struct rs_reach_batch batch;
+
+	if (request->length > RS_PIECE_BYTES_PER_POLL || pair->fetching || pair->fetched_now ||
+	    !pair->peer_bell)
+		return false;
+	__builtin_prefetch(&pair->peer_bell->life);
+	rs_prefetch_to_write(&pair->in->reading);
+	rs_shm_expect_to_write(pair);
+	if (!may_fetch(pair, request))
+		return false;
+	pair->fetched_now = true;
+	rs_reach_start(&batch);
+	rs_reach_add(&batch, 0, request->buffer->iov->iov_base, request->exposure.words[0],
+		     request->length);
+	return read_unless_revoked(pair, &batch, request->exposure.words[1]);
 }
 
 /* Where the call fails, all of its fetches do, and their payloads come through the ring. */
 static void pull_batch(struct rs_shm_pair *pair, struct rs_reach_batch *batch)
 {
+	uint64_t revocations = UINT64_MAX;
 	bool failed;
 
-	/* A writer that revokes either sees this flag and waits, or is seen by the test below. */
-	atomic_store(&pair->in->reading, 1);
-	failed = is_any_revoked(pair, batch->slots) || !rs_reach_read(pair, batch) ||
-		 is_any_revoked(pair, batch->slots);
-	atomic_store_explicit(&pair->in->reading, 0, memory_order_release);
+	for_each_slot(slot, batch->slots)
+		revocations = rs_min(revocations, pair->fetches[slot].request.exposure.words[1]);
+	failed = !read_unless_revoked(pair, batch, revocations);
 	for_each_slot(slot, failed ? batch->slots : 0) {
 		pair->fetches[slot].failed = true;
 		claim_front(&pair->fetches[slot], &pair->in->jobs[slot], UINT32_MAX);
@@ -235,11 +271,17 @@ static uint64_t pull_from(struct rs_shm_pair *pair, struct rs_shm_fetch *fetch)
 bool rs_shm_pull(struct rs_shm_pair *pair)
 {
 	struct rs_shm_fetch *fetch = next_fetch(pair, 0);
+	bool active = fetch;
 
 	for (uint64_t bytes = 0;
 	     fetch && fetch == next_fetch(pair, 0) && bytes < RS_PIECE_BYTES_PER_POLL;)
 		bytes += pull_from(pair, fetch);
-	return report_finished(pair) || fetch;
+	active |= report_finished(pair);
+	if (!pair->fetching) {
+		free(pair->fetches);
+		pair->fetches = NULL;
+	}
+	return active;
 }
 
 static void add_push(struct rs_shm_pair *pair, struct rs_reach_batch *batch, unsigned int slot,
@@ -318,7 +360,7 @@ static void revoke_exposures(struct rs_shm_pair *pair)
 		;
 }
 
-void rs_shm_release(struct rs_path *path, const struct rs_buffer *buffer, bool revoke)
+RS_WARM void rs_shm_release(struct rs_path *path, const struct rs_buffer *buffer, bool revoke)
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
 

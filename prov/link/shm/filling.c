@@ -21,26 +21,22 @@ static void start_phase(struct rs_shm_pair *pair, enum rs_shm_phase phase, unsig
 	pair->filling.left = laps * pair->rings.writer.limit;
 }
 
-/* Only on such records does RS_SHM_UNOWNED differ from RS_COPY_WHOLE. */
-static bool times_long_records(const struct rs_shm_filling *filling)
-{
-	return UINT64_C(1) << filling->size_class > RS_SHM_UNOWNED_LENGTH;
-}
-
-/* A reader that owns a long record takes longer over it, by about a third of the writer's time. */
-static uint64_t cost_of(const struct rs_shm_pair *pair, uint8_t way)
-{
-	const struct rs_shm_filling *filling = &pair->filling;
-	uint64_t cost = filling->costs[way];
-
-	if (!times_long_records(filling))
-		return way == RS_SHM_UNOWNED ? filling->costs[RS_COPY_WHOLE] : cost;
-	return rs_shm_has_all_owned(pair, way) ? cost + cost / 3 : cost;
-}
-
 static enum rs_copy_way copy_way(uint8_t way)
 {
 	return way == RS_SHM_UNOWNED ? RS_COPY_WHOLE : way;
+}
+
+/*
+ * A reader takes longer over a record that it owns, or has to fetch from memory: by about a third
+ * of the writer's time.
+ */
+static uint64_t cost_of(const struct rs_shm_pair *pair, uint8_t way)
+{
+	uint64_t cost = pair->filling.costs[way];
+
+	return rs_shm_has_all_owned(pair, way) || copy_way(way) == RS_COPY_PAST_CACHE
+		       ? cost + cost / 3
+		       : cost;
 }
 
 /*
@@ -91,7 +87,7 @@ static RS_COLD void end_phase(struct rs_shm_pair *pair, size_t length)
 		start_phase(pair, RS_SHM_SETTLING, SETTLING_LAPS);
 	} else if (filling->phase == RS_SHM_SETTLING) {
 		start_phase(pair, RS_SHM_TIMING, TIMED_LAPS);
-	} else if (++filling->way < (times_long_records(filling) ? RS_SHM_WAYS : RS_COPY_WAYS)) {
+	} else if (++filling->way < RS_SHM_WAYS) {
 		start_phase(pair, RS_SHM_SETTLING, SETTLING_LAPS);
 	} else {
 		judge(pair);
@@ -142,7 +138,7 @@ void rs_shm_fill(struct rs_path *path, void *to, const void *from, size_t length
 }
 
 /* Only stores one by one need the lines' old contents. The first pair is what the reader polls. */
-void rs_shm_claim_ahead(struct rs_shm_pair *pair, size_t length)
+RS_HOT void rs_shm_claim_ahead(struct rs_shm_pair *pair, size_t length)
 {
 	const struct rs_ring_writer *writer = &pair->rings.writer;
 	uint64_t end = rs_min(writer->head + rs_min(length + RS_SHM_APART, MOST_CLAIMED),
@@ -154,7 +150,7 @@ void rs_shm_claim_ahead(struct rs_shm_pair *pair, size_t length)
 	/* Where the two ends' records cross, there is no wait to do this in. */
 	if (in_dialogue && rs_ring_peek(&pair->rings.reader, &word))
 		return;
-	if (length > RS_COPY_STEP + RS_SHM_APART &&
+	if (length > RS_SHM_UNFILLED &&
 	    (pair->filling.way != RS_COPY_IN_STEPS || pair->filling.phase != RS_SHM_USING))
 		return;
 	for (uint64_t at = writer->head + RS_SHM_APART; at < end; at += RS_CACHE_LINE)

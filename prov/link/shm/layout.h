@@ -4,10 +4,14 @@
 
 #include <stdalign.h>
 
+#include "base/share.h"
 #include "base/witness.h"
 #include "link/ring.h"
 
-#define RS_SHM_MAGIC 0x354d5352 /* "RSM5": a new layout takes a new one */
+/* A new layout takes a new number. Every setup starts with "RSM", and that number as a digit. */
+#define RS_SHM_LAYOUT 6
+#define RS_SHM_MAGIC_OF(layout) (0x4d5352 | (uint32_t)('0' + (layout)) << 24)
+#define RS_SHM_MAGIC RS_SHM_MAGIC_OF(RS_SHM_LAYOUT)
 #define RS_SHM_JOBS 8
 
 /* Processors fetch cache lines in pairs. */
@@ -25,6 +29,19 @@ struct rs_shm_piece_head {
 	uint64_t sink;
 	uint64_t offset;
 	uint8_t padding[40];
+};
+
+/* A writer's shelf: see shelf.h. The margin keeps aligned buffers from a slow distance. */
+#define RS_SHELF_SLOTS 32
+#define RS_SHELF_SLOT ((size_t)16384)
+#define RS_SHELF_MARGIN 1024
+#define RS_SHELF_SIZE (RS_SHELF_MARGIN + RS_SHELF_SLOTS * RS_SHELF_SLOT)
+
+struct rs_shm_shelved {
+	uint64_t sink;
+	uint64_t offset;
+	uint32_t length;
+	uint32_t place; /* on the shelf */
 };
 
 /*
@@ -46,6 +63,7 @@ struct rs_shm_way {
 	alignas(RS_SHM_APART) _Atomic uint64_t consumed;
 
 	alignas(RS_SHM_APART) _Atomic uint32_t polled; /* the reader needs no bell */
+	_Atomic uint32_t sees_shelf;		       /* it has mapped the writer's */
 
 	alignas(RS_SHM_APART) _Atomic uint32_t open_jobs; /* a bit for each */
 
@@ -54,6 +72,8 @@ struct rs_shm_way {
 	_Atomic uint64_t revocations; /* how often the writer has taken back an exposed buffer */
 	_Atomic uint32_t presence;    /* the writer's */
 	_Atomic uint32_t own_limit;   /* see owning.c */
+	_Atomic uint32_t has_shelf;
+	struct rs_share_mark shelf;
 
 	alignas(RS_SHM_APART) _Atomic uint32_t reading; /* the reader is in the writer's memory */
 
@@ -70,6 +90,8 @@ struct rs_shm_segment {
 struct rs_shm_bell {
 	alignas(RS_SHM_APART) _Atomic uint64_t rung; /* a bit for each group of paths */
 	alignas(RS_SHM_APART) _Atomic uint32_t asleep;
+	alignas(RS_SHM_APART) _Atomic uint32_t
+		feeds; /* it is there to answer a pull, and prefers one */
 	alignas(RS_SHM_APART) struct rs_life_sign life; /* see reach.c */
 };
 

@@ -74,6 +74,21 @@ static bool is_gone(struct rs_shm_pair *pair)
 	return true;
 }
 
+void rs_shm_lose_peer(struct rs_shm_pair *pair)
+{
+	if (!pair->path.events) {
+		rs_shm_close(&pair->path, false);
+		return;
+	}
+	/* What the peer wrote before it went is still there. */
+	rs_shm_drain(pair);
+	pair->peer_lost = true;
+	if (rs_list_linked(&pair->paused_node))
+		rs_poller_watch(pair->shm->poller, &pair->watch, 0);
+	else if (!pair->closed)
+		pair->path.events->broken(&pair->path, ECONNRESET);
+}
+
 static void call_roll(struct rs_timer *timer)
 {
 	struct rs_shm *shm = rs_container_of(timer, struct rs_shm, roll_call);
@@ -172,13 +187,21 @@ static bool knock(struct rs_shm_pair *pair)
 	return true;
 }
 
+/* Returns false if it has to be tried again. A full socket holds wake-ups enough. */
+static bool try_to_wake(struct rs_shm_pair *pair)
+{
+	if (pair->watch.fd < 0)
+		return knock(pair);
+	if (send(pair->watch.fd, "", 1, MSG_NOSIGNAL) > 0)
+		return true;
+	if (errno == ENOBUFS || errno == ENOMEM)
+		return false;
+	return presence_of_peer(pair) != RS_SHM_DETACHED || knock(pair);
+}
+
 void rs_lifeline_wake(struct rs_shm_pair *pair)
 {
-	pair->owes_wake_up = false;
-	if (pair->watch.fd >= 0 && (send(pair->watch.fd, "", 1, MSG_NOSIGNAL) > 0 ||
-				    presence_of_peer(pair) != RS_SHM_DETACHED))
-		return;
-	pair->owes_wake_up = !knock(pair);
+	pair->owes_wake_up = !try_to_wake(pair);
 	if (pair->owes_wake_up)
 		rs_shm_retry_soon(pair->shm);
 }

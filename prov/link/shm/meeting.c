@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/share.h"
 #include "base/socket.h"
 #include "link/shm/pair.h"
@@ -33,6 +34,7 @@ void rs_shm_close(struct rs_path *path, bool gently)
 		rs_shm_release_all(pair);
 	rs_lifeline_close(pair);
 	rs_allowance_leave(pair);
+	rs_list_remove(&pair->shelf_node);
 	rs_list_remove(&pair->paused_node);
 	set_ringing(pair, false);
 	pair->closed = true;
@@ -49,14 +51,17 @@ void rs_shm_sweep(struct rs_task *task)
 
 	rs_list_for_each_safe(pair, &shm->closed, struct rs_shm_pair, node) {
 		rs_list_remove(&pair->active_node);
+		if (rs_shelf_holds(pair))
+			continue;
+		rs_list_unlink(&pair->node);
 		if (pair->segment)
 			munmap(pair->segment, sizeof(*pair->segment));
 		if (pair->peer_bell)
 			munmap(pair->peer_bell, sizeof(*pair->peer_bell));
+		rs_view_close(pair);
 		free(pair->fetches);
 		free(pair);
 	}
-	rs_list_init(&shm->closed);
 }
 
 static bool map_segment(struct rs_shm_pair *pair, int fd, bool caller)
@@ -152,6 +157,24 @@ void rs_shm_retry(struct rs_timer *timer)
 	}
 }
 
+/* A caller gets this end's setup, so that it can say the same. */
+static bool has_another_layout(struct rs_shm_pair *pair)
+{
+	int layout = (int)(pair->peer.magic >> 24) - '0';
+
+	if (layout == RS_SHM_LAYOUT || pair->peer.magic != RS_SHM_MAGIC_OF(layout))
+		return false;
+	if (!pair->shm->told_of_layouts)
+		rs_log_user(
+			"a peer on this host has version %d of the shared memory, and this end %d: "
+			"they can meet only by TCP; run one Ripstop on each host",
+			layout, RS_SHM_LAYOUT);
+	pair->shm->told_of_layouts = true;
+	if (!pair->segment)
+		send_setup(pair, -1);
+	return true;
+}
+
 static int take_setup(struct rs_shm_pair *pair)
 {
 	bool called = !pair->segment;
@@ -169,8 +192,10 @@ static int take_setup(struct rs_shm_pair *pair)
 		return -EPROTO;
 	pair->fences = !(pair->shm->barriers && pair->peer.barriers);
 	pair->path.rings = pair->fences ? NULL : &pair->rings;
-	if (called)
+	if (called) {
+		rs_lobby_leave(pair);
 		return answer(pair);
+	}
 	finish_setup(pair);
 	return 0;
 }
@@ -189,7 +214,12 @@ static void on_ready(struct rs_watch *watch, uint32_t events)
 	struct rs_shm_pair *pair = rs_container_of(watch, struct rs_shm_pair, watch);
 	int error = pair->peer_bell ? take_wake_up(pair) : take_setup(pair);
 
-	if (error && error != -EAGAIN && error != -EINTR && !rs_lifeline_follow(pair))
+	if (!error || error == -EAGAIN || error == -EINTR)
+		return;
+	/* Unlike a hang-up, that is no shortage which might pass. */
+	if (!pair->peer_bell && has_another_layout(pair) && pair->path.events)
+		pair->path.events->broken(&pair->path, EPROTO);
+	else if (!rs_lifeline_follow(pair))
 		rs_shm_lose_peer(pair);
 }
 
@@ -217,6 +247,7 @@ static int make_pair(struct rs_shm *shm, int fd, struct rs_shm_pair **made)
 	rs_list_init(&pair->detached_node);
 	rs_list_init(&pair->grown_node);
 	rs_list_init(&pair->paused_node);
+	rs_list_init(&pair->shelf_node);
 	*made = pair;
 	return 0;
 
@@ -231,8 +262,11 @@ void rs_shm_accepted(struct rs_acceptor *acceptor, int fd)
 {
 	struct rs_shm_pair *pair;
 
-	if (!make_pair(rs_container_of(acceptor, struct rs_shm, acceptor), fd, &pair))
-		on_ready(&pair->watch, EPOLLIN);
+	if (make_pair(rs_container_of(acceptor, struct rs_shm, acceptor), fd, &pair))
+		return;
+	on_ready(&pair->watch, EPOLLIN);
+	if (!pair->closed && !pair->peer_bell)
+		rs_lobby_seat(pair);
 }
 
 static int offer_segment(struct rs_shm_pair *pair)

@@ -21,9 +21,7 @@ _Static_assert(TIMED_END < RS_RING_FIRST_LIMIT, "any ring can be timed");
 
 static uint32_t longest_to_own(uint8_t way)
 {
-	if (way == RS_SHM_UNOWNED)
-		return RS_SHM_UNOWNED_LENGTH;
-	return way == RS_COPY_PAST_CACHE ? RS_COPY_STEP : UINT32_MAX;
+	return way == RS_SHM_UNOWNED || way == RS_COPY_PAST_CACHE ? RS_SHM_UNFILLED : UINT32_MAX;
 }
 
 bool rs_shm_has_all_owned(const struct rs_shm_pair *pair, uint8_t way)
@@ -88,11 +86,10 @@ static uint8_t trust_after(const struct rs_shm_owning *owning, uint64_t unowned_
 void rs_shm_review_owning(struct rs_shm_pair *pair)
 {
 	const struct rs_ring_writer *writer = &pair->rings.writer;
-	bool crowded = atomic_load_explicit(pair->shm->shares_core, memory_order_relaxed);
+	bool crowded = rs_shm_shares_core(pair->shm);
 	struct rs_shm_owning *owning = &pair->owning;
 
-	if (writer->head % RS_RING_SIZE ||
-	    (writer->head < owning->due && !(crowded && owning->trust)))
+	if (writer->head < owning->due && !(crowded && owning->trust))
 		return;
 	if (crowded) {
 		decide(pair, 0);

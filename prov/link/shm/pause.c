@@ -1,6 +1,4 @@
 /* pause.c: leaving a ring unread for a moment, when there is no memory for its next frame. */
-#include <errno.h>
-
 #include "link/shm/pair.h"
 
 #define PAUSE (2 * RS_MILLISECOND)
@@ -18,21 +16,6 @@ void rs_shm_put_back(struct rs_path *path, size_t length)
 	pair->rings.reader.bytes = empty_ring;
 	rs_list_append(&pair->shm->paused, &pair->paused_node);
 	rs_timer_hasten(pair->shm->agenda, &pair->shm->resumption, PAUSE);
-}
-
-void rs_shm_lose_peer(struct rs_shm_pair *pair)
-{
-	if (!pair->path.events) {
-		rs_shm_close(&pair->path, false);
-		return;
-	}
-	/* What the peer wrote before it went is still there. */
-	rs_shm_drain(pair);
-	pair->peer_lost = true;
-	if (rs_list_linked(&pair->paused_node))
-		rs_poller_watch(pair->shm->poller, &pair->watch, 0);
-	else if (!pair->closed)
-		pair->path.events->broken(&pair->path, ECONNRESET);
 }
 
 void rs_shm_resume(struct rs_timer *timer)

@@ -18,8 +18,8 @@ static struct iovec far_stretch(uint64_t address, size_t length)
 	return (struct iovec){ (void *)(uintptr_t)address, length };
 }
 
-void rs_reach_add(struct rs_reach_batch *batch, unsigned int slot, void *here, uint64_t there,
-		  size_t length)
+RS_WARM void rs_reach_add(struct rs_reach_batch *batch, unsigned int slot, void *here,
+			  uint64_t there, size_t length)
 {
 	batch->count++;
 	batch->slots |= 1U << slot;
@@ -47,7 +47,7 @@ static bool read_with_guard(const struct rs_shm_pair *pair, struct rs_reach_batc
 	return copy(pair, false, batch) && batch->word == pair->peer.cookie;
 }
 
-bool rs_reach_read(const struct rs_shm_pair *pair, struct rs_reach_batch *batch)
+RS_WARM bool rs_reach_read(const struct rs_shm_pair *pair, struct rs_reach_batch *batch)
 {
 	const struct rs_life_sign *sign = &pair->peer_bell->life;
 	ssize_t copied;
@@ -57,7 +57,7 @@ bool rs_reach_read(const struct rs_shm_pair *pair, struct rs_reach_batch *batch)
 	copied = process_vm_readv(pair->pid, batch->here + 1, batch->count, batch->there + 1,
 				  batch->count, 0);
 	/* The kernel's loads come before this look. */
-	atomic_thread_fence(memory_order_seq_cst);
+	atomic_thread_fence(memory_order_acquire);
 	return copied == (ssize_t)batch->bytes && rs_life_sign_is_up(sign);
 }
 
@@ -73,13 +73,12 @@ bool rs_reach_copy_here(void *to, const void *from, size_t length)
 	return process_vm_readv(getpid(), &here, 1, &there, 1, 0) == (ssize_t)length;
 }
 
-bool rs_reach_is_allowed(struct rs_shm_pair *pair)
+RS_WARM bool rs_reach_is_allowed(struct rs_shm_pair *pair)
 {
-	if (!pair->pid_checked && pair->peer_bell) {
-		pair->pid_checked = true;
-		if (pair->pid &&
-		    !(pair->shm->direct && read_with_guard(pair, &(struct rs_reach_batch){ 0 })))
-			pair->pid = 0;
+	if (!pair->reach_tried && pair->peer_bell) {
+		pair->reach_tried = true;
+		pair->reaches = pair->pid && pair->shm->direct &&
+				read_with_guard(pair, &(struct rs_reach_batch){ 0 });
 	}
-	return pair->pid_checked && pair->pid;
+	return pair->reaches;
 }

@@ -26,14 +26,14 @@ static void barrier_for_all(const struct rs_shm *shm)
 		syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);
 }
 
-void rs_shm_activate(struct rs_shm_pair *pair)
+RS_WARM void rs_shm_activate(struct rs_shm_pair *pair)
 {
 	if (!rs_list_linked(&pair->active_node) && pair->path.events)
 		rs_list_append(&pair->shm->active, &pair->active_node);
 }
 
-static void copy_piece(const struct rs_shm_pair *pair, const struct rs_buffer *buffer,
-		       const struct rs_piece *piece, const char *bytes)
+static void copy_from_ring(const struct rs_shm_pair *pair, const struct rs_buffer *buffer,
+			   const struct rs_piece *piece, const char *bytes)
 {
 	if (buffer->count == 1 && !buffer->in_order &&
 	    rs_rings_should_own(&pair->rings, piece->length)) {
@@ -44,31 +44,63 @@ static void copy_piece(const struct rs_shm_pair *pair, const struct rs_buffer *b
 	rs_buffer_write(buffer, piece->offset, bytes, piece->length);
 }
 
-static RS_NOINLINE void take_other(struct rs_shm_pair *pair, uint64_t word)
+/* These two return where the piece's bytes are, or NULL if the record is malformed. */
+static const char *read_piece(const struct rs_record *record, struct rs_piece *piece)
 {
-	const volatile struct rs_shm_piece_head *head;
+	const volatile struct rs_shm_piece_head *head = (const void *)record->bytes;
+
+	if (record->length <= sizeof(*head))
+		return NULL;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes no frame for no ring */
+	*piece = (struct rs_piece){ .sink = head->sink,
+				    .offset = head->offset,
+				    .length = record->length - sizeof(*head) };
+	return record->bytes + sizeof(*head);
+}
+
+static const char *read_shelved(const char *shelf, const struct rs_record *record,
+				struct rs_piece *piece)
+{
+	const volatile struct rs_shm_shelved *shelved = (const void *)record->bytes;
+	uint64_t place;
+
+	if (!shelf || record->length != sizeof(*shelved))
+		return NULL;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): as above */
+	place = shelved->place;
+	*piece = (struct rs_piece){ .sink = shelved->sink,
+				    .offset = shelved->offset,
+				    .length = shelved->length };
+	return piece->length && place + piece->length <= RS_SHELF_SIZE ? shelf + place : NULL;
+}
+
+static RS_WARM RS_NOINLINE void take_other(struct rs_shm_pair *pair, uint64_t word)
+{
 	struct rs_path *path = &pair->path;
 	const struct rs_buffer *buffer;
+	const char *bytes = NULL;
 	struct rs_record record;
 	struct rs_piece piece;
 	bool fits = rs_ring_take(&pair->rings.reader, word, &record);
 
 	if (record.kind == RS_RING_WRAP)
 		return;
-	if (!fits || record.kind != RS_RING_PIECE || record.length <= sizeof(*head)) {
+	rs_view_open(pair);
+	if (fits && record.kind == RS_RING_PIECE)
+		bytes = read_piece(&record, &piece);
+	else if (fits && record.kind == RS_RING_SHELVED)
+		bytes = read_shelved(rs_view_use(pair), &record, &piece);
+	if (!bytes) {
 		path->events->broken(path, record.kind == RS_RING_END ? ECONNRESET : EPROTO);
 		return;
 	}
-	head = (const void *)record.bytes;
-	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes no frame for no ring */
-	piece = (struct rs_piece){ .sink = head->sink,
-				   .offset = head->offset,
-				   .length = record.length - sizeof(*head) };
 	buffer = path->events->place(path, &piece);
 	if (pair->closed)
 		return;
-	if (buffer)
-		copy_piece(pair, buffer, &piece, record.bytes + sizeof(*head));
+	if (buffer && record.kind == RS_RING_PIECE)
+		copy_from_ring(pair, buffer, &piece, bytes);
+	else if (buffer)
+		rs_buffer_write(buffer, piece.offset, bytes, piece.length);
 	rs_rings_show_progress(&pair->rings);
 	path->events->landed(path, &piece);
 }
@@ -78,6 +110,7 @@ RS_INLINE void take_records(struct rs_shm_pair *pair, uint64_t word)
 {
 	struct rs_ring_reader *reader = &pair->rings.reader;
 
+	pair->fetched_now = false;
 	for (unsigned int budget = RECORDS_PER_POLL;; rs_ring_read_ahead(reader)) {
 		const char *frame = rs_ring_frame(reader, word);
 
@@ -171,6 +204,16 @@ static RS_NOINLINE void stop_polling_idle_pairs(struct rs_shm *shm)
 		barrier_for_all(shm);
 }
 
+/* Many were written during the turns of other ranks, and their misses would come one by one. */
+RS_INLINE void ask_for_all_rings(const struct rs_shm *shm)
+{
+	rs_list_for_each(pair, &shm->active, struct rs_shm_pair, active_node) {
+		__builtin_prefetch(rs_ring_word(pair->rings.reader.bytes, pair->rings.reader.tail));
+		__builtin_prefetch(pair->rings.own_limit);
+		__builtin_prefetch(pair->path.owner);
+	}
+}
+
 RS_HOT bool rs_shm_poll(struct rs_probe *probe)
 {
 	struct rs_shm *shm = rs_container_of(probe, struct rs_shm, probe);
@@ -182,8 +225,12 @@ RS_HOT bool rs_shm_poll(struct rs_probe *probe)
 	}
 	if (rs_unlikely(atomic_load_explicit(&shm->bell->rung, memory_order_relaxed)))
 		answer_bell(shm);
-	if (rs_unlikely(shm->polled_count > POLLED_FOR_FREE) && !(++shm->polls % POLLS_PER_REVIEW))
-		stop_polling_idle_pairs(shm);
+	if (rs_unlikely(shm->polled_count > POLLED_FOR_FREE)) {
+		if (!(++shm->polls % POLLS_PER_REVIEW))
+			stop_polling_idle_pairs(shm);
+		if (rs_shm_shares_core(shm))
+			ask_for_all_rings(shm);
+	}
 
 	for (struct rs_list *node = shm->active.next; node != &shm->active;) {
 		struct rs_shm_pair *pair = rs_container_of(node, struct rs_shm_pair, active_node);
@@ -220,6 +267,7 @@ uint64_t rs_shm_arm(struct rs_probe *probe)
 			needs_barrier = true;
 	}
 	shm->armed = true;
+	rs_shm_show_feeding(shm, false);
 	atomic_store(&shm->bell->asleep, 1);
 	if (needs_barrier)
 		barrier_for_all(shm);

@@ -50,16 +50,19 @@ static void destroy(struct rs_link *link)
 {
 	struct rs_shm *shm = rs_shm_of(link);
 
-	/* Those that are left are callers that have yet to send their setup. */
+	rs_lobby_destroy(shm);
+	/* Those that are left are callers that have yet to get this end's setup. */
 	for (int i = 0; i < RS_SHM_GROUPS; i++) {
 		rs_list_for_each_safe(pair, &shm->groups[i], struct rs_shm_pair, node)
 			rs_shm_close(&pair->path, false);
 	}
+	rs_shelf_destroy(&shm->shelf);
 	rs_shm_sweep(&shm->sweep);
 	rs_task_cancel(&shm->sweep);
 	rs_timer_set(shm->agenda, &shm->retry, RS_NEVER);
 	rs_timer_set(shm->agenda, &shm->review, RS_NEVER);
 	rs_timer_set(shm->agenda, &shm->resumption, RS_NEVER);
+	rs_timer_set(shm->agenda, &shm->view_review, RS_NEVER);
 	rs_lifeline_destroy(shm);
 	rs_list_remove(&shm->probe.node);
 	rs_acceptor_close(&shm->acceptor);
@@ -72,14 +75,16 @@ static void destroy(struct rs_link *link)
 		.start = start, .dial = rs_shm_dial, .destroy = destroy, .send = rs_shm_send,    \
 		.send_piece = rs_shm_send_piece, .reserve = rs_shm_reserve,                      \
 		.commit = rs_shm_commit, .put_back = rs_shm_put_back, .release = rs_shm_release, \
-		.expose = rs_shm_expose, .fetch = rs_shm_fetch, .can_trail = rs_shm_can_trail,   \
-		.trail = rs_shm_trail, .advise_trail = rs_shm_advise_trail,                      \
-		.trail_whole = rs_shm_trail_whole, .wake = rs_shm_wake,                          \
-		.tally_unread = rs_shm_tally_unread, .fill = rs_shm_fill, .close = rs_shm_close, \
+		.expose = rs_shm_expose, .fetch = rs_shm_fetch, .fetch_now = rs_shm_fetch_now,   \
+		.can_trail = rs_shm_can_trail, .trail = rs_shm_trail,                            \
+		.advise_trail = rs_shm_advise_trail, .trail_whole = rs_shm_trail_whole,          \
+		.wake = rs_shm_wake, .tally_unread = rs_shm_tally_unread, .fill = rs_shm_fill,   \
+		.close = rs_shm_close,                                                           \
 	}
 
 const struct rs_link_ops rs_shm_ops = SHM_OPS(32768);
 const struct rs_link_ops rs_shm_frugal_ops = SHM_OPS(RS_SHM_SMALL_PIECE);
+const struct rs_link_ops rs_shm_shelving_ops = SHM_OPS(RS_SHM_SHELVED_PIECE);
 
 /* The address is a hint: where it is taken or out of range, the kernel's own choice must do. */
 static bool map_guard(struct rs_shm *shm)
@@ -151,7 +156,10 @@ int rs_shm_open(const struct rs_shm_attr *attr, struct rs_link **link)
 	rs_timer_init(&shm->retry, rs_shm_retry);
 	rs_list_init(&shm->paused);
 	rs_timer_init(&shm->resumption, rs_shm_resume);
+	rs_timer_init(&shm->view_review, rs_view_review);
+	rs_lobby_init(shm);
 	rs_allowance_init(shm);
+	rs_shelf_init(&shm->shelf);
 	rs_lifeline_init(shm);
 	*link = &shm->link;
 	return 0;

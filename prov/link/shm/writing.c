@@ -34,13 +34,6 @@ void rs_shm_wake(struct rs_path *path)
 	rs_shm_ring_bell(pair);
 }
 
-RS_INLINE void notify(struct rs_shm_pair *pair)
-{
-	rs_shm_order_store_before_load(pair);
-	if (rs_unlikely(!atomic_load_explicit(&pair->out->polled, memory_order_relaxed)))
-		rs_shm_ring_bell(pair);
-}
-
 bool rs_shm_leaves_reader_alone(const struct rs_shm_pair *pair)
 {
 	return pair->look_at && rs_clock_now() < pair->look_at;
@@ -56,6 +49,7 @@ static bool is_nearly_full(const struct rs_ring_writer *writer)
 static void *make_room(struct rs_shm_pair *pair, size_t length)
 {
 	struct rs_ring_writer *writer = &pair->rings.writer;
+	uint64_t head = writer->head;
 
 	if (rs_shm_leaves_reader_alone(pair))
 		return NULL;
@@ -63,27 +57,31 @@ static void *make_room(struct rs_shm_pair *pair, size_t length)
 	pair->look_at = is_nearly_full(writer) && length <= writer->limit / SMALL_SHARE
 				? rs_clock_now() + writer->limit / FASTEST_READING
 				: 0;
-	rs_shm_review_owning(pair);
+	if (writer->head != head && pair->polled)
+		rs_allowance_spread(pair, length);
+	if (!(writer->head % RS_RING_SIZE))
+		rs_shm_review_owning(pair);
 	return rs_ring_try_reserve(writer, length);
 }
 
 static RS_NOINLINE void *reserve_slowly(struct rs_shm_pair *pair, size_t length)
 {
+	uint64_t head = pair->rings.writer.head;
 	void *room;
 
 	if (pair->polled)
 		rs_allowance_favour(pair);
 	room = make_room(pair, length);
-	if (room || pair->blocked)
+	if (room || (pair->blocked && pair->rings.writer.head == head))
 		return room;
 	pair->blocked = true;
 	rs_shm_activate(pair);
 	/* All that stands in the way may be a wrap that the reader has yet to see. */
-	notify(pair);
+	rs_shm_notify(pair);
 	return NULL;
 }
 
-void *rs_shm_reserve(struct rs_path *path, size_t length)
+RS_HOT void *rs_shm_reserve(struct rs_path *path, size_t length)
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
 	void *room = rs_ring_try_reserve(&pair->rings.writer, length);
@@ -91,12 +89,12 @@ void *rs_shm_reserve(struct rs_path *path, size_t length)
 	return rs_likely(room) ? room : reserve_slowly(pair, length);
 }
 
-void rs_shm_commit(struct rs_path *path, size_t length)
+RS_HOT void rs_shm_commit(struct rs_path *path, size_t length)
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
 
 	rs_ring_commit(&pair->rings.writer, RS_RING_FRAME, length);
-	notify(pair);
+	rs_shm_notify(pair);
 	if (length > RS_SHM_APART)
 		rs_shm_claim_ahead(pair, length);
 	else
@@ -119,7 +117,7 @@ void rs_shm_send_end(struct rs_shm_pair *pair)
 	if (!rs_shm_reserve(&pair->path, 0))
 		return;
 	rs_ring_commit(&pair->rings.writer, RS_RING_END, 0);
-	notify(pair);
+	rs_shm_notify(pair);
 }
 
 static bool has_had_its_turn(const struct rs_shm_pair *pair)
@@ -155,48 +153,59 @@ RS_INLINE void *reserve_piece(struct rs_shm_pair *pair, size_t length)
 							       : reserve_slowly(pair, length);
 }
 
-static void publish_piece(struct rs_shm_pair *pair, struct rs_shm_piece_head *head,
-			  const struct rs_piece *piece)
+void rs_shm_write_piece(struct rs_shm_pair *pair, const struct rs_piece *piece,
+			const struct rs_buffer *buffer)
 {
+	struct rs_shm_piece_head *head = rs_ring_try_reserve(&pair->rings.writer, 0);
+
+	if (rs_unlikely(buffer->count != 1 || rs_shm_shares_core(pair->shm)))
+		rs_buffer_read(buffer, piece->offset, head + 1, piece->length);
+	else
+		rs_path_fill(&pair->path, head + 1,
+			     (const char *)buffer->iov->iov_base + piece->offset, piece->length);
 	head->sink = piece->sink;
 	head->offset = piece->offset;
 	rs_ring_commit(&pair->rings.writer, RS_RING_PIECE, sizeof(*head) + piece->length);
 }
 
-void rs_shm_commit_piece(struct rs_shm_pair *pair, struct rs_shm_piece_head *head,
-			 const struct rs_piece *piece)
+static bool send_by_shelf(struct rs_shm_pair *pair, enum rs_shelf_room room,
+			  const struct rs_piece *piece, const struct rs_buffer *buffer)
 {
-	publish_piece(pair, head, piece);
-	notify(pair);
-}
-
-static void write_piece(struct rs_shm_pair *pair, struct rs_shm_piece_head *head,
-			const struct rs_piece *piece, const struct rs_buffer *buffer)
-{
-	if (rs_likely(buffer->count == 1))
-		rs_path_fill(&pair->path, head + 1,
-			     (const char *)buffer->iov->iov_base + piece->offset, piece->length);
-	else
-		rs_buffer_read(buffer, piece->offset, head + 1, piece->length);
-	publish_piece(pair, head, piece);
+	if (room == RS_SHELF_FULL) {
+		rs_shelf_await(pair, piece->length);
+		return false;
+	}
+	if (!rs_shm_reserve(&pair->path, sizeof(struct rs_shm_shelved)))
+		return false;
+	pair->path.ops = &rs_shm_shelving_ops;
+	pair->piece_bytes += piece->length;
+	rs_shm_shelve(pair, piece, buffer);
+	return true;
 }
 
 bool rs_shm_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		       const struct rs_buffer *buffer)
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
-	struct rs_shm_piece_head *head;
+	enum rs_shelf_room room;
 
 	if (has_had_its_turn(pair)) {
 		end_turn(pair);
 		return false;
 	}
-	head = reserve_piece(pair, sizeof(*head) + piece->length);
-	if (!head)
+	if (rs_unlikely(rs_shm_shares_core(pair->shm)) &&
+	    (room = rs_shelf_look(pair, piece->length)) != RS_SHELF_NONE)
+		return send_by_shelf(pair, room, piece, buffer);
+	if (rs_unlikely(path->ops == &rs_shm_shelving_ops)) {
+		path->ops = &rs_shm_ops;
+		end_turn(pair);
+		return false;
+	}
+	if (!reserve_piece(pair, sizeof(struct rs_shm_piece_head) + piece->length))
 		return false;
 	pair->piece_bytes += piece->length;
-	write_piece(pair, head, piece, buffer);
-	notify(pair);
+	rs_shm_write_piece(pair, piece, buffer);
+	rs_shm_notify(pair);
 	return true;
 }
 
@@ -227,9 +236,9 @@ void rs_shm_trail(struct rs_path *path, uint64_t sink, const struct rs_buffer *b
 						.offset = offset,
 						.length = rs_min(step, length - offset) };
 
-		write_piece(pair, rs_ring_try_reserve(&pair->rings.writer, 0), &piece, buffer);
+		rs_shm_write_piece(pair, &piece, buffer);
 	}
-	notify(pair);
+	rs_shm_notify(pair);
 	rs_shm_claim_ahead(pair, length);
 }
 

@@ -84,7 +84,7 @@ static int deliver(struct rs_tcp_stream *stream)
 	struct rs_spool *in = &stream->in;
 
 	while (in->start < in->end && stream->state == RS_TCP_OPEN) {
-		ssize_t used = deliver_one(stream, in->block + in->start, in->end - in->start);
+		ssize_t used = deliver_one(stream, in->block + in->start, rs_spool_length(in));
 
 		if (used <= 0)
 			return (int)used;
@@ -116,7 +116,7 @@ static size_t size_of_record(const struct rs_spool *in)
 {
 	uint32_t word = RS_TCP_PIECE;
 
-	if (in->end - in->start >= sizeof(word))
+	if (rs_spool_length(in) >= sizeof(word))
 		memcpy(&word, in->block + in->start, sizeof(word));
 	return word < RS_TCP_PIECE ? sizeof(word) + word : sizeof(struct rs_tcp_piece_head);
 }
@@ -130,7 +130,7 @@ static bool move_input(struct rs_tcp_stream *stream, size_t own_size)
 
 	if (!moved.block)
 		return false;
-	rs_spool_append(&moved, in->block + in->start, in->end - in->start);
+	rs_spool_append(&moved, in->block + in->start, rs_spool_length(in));
 	rs_tcp_drop_input(stream);
 	stream->own_size = own_size;
 	*in = moved;
@@ -154,7 +154,7 @@ static bool make_room(struct rs_tcp_stream *stream)
 		       move_input(stream, 0);
 	if (in->start + sizeof(uint32_t) + RS_FRAME_LIMIT > RS_TCP_BLOCK_SIZE)
 		rs_spool_tidy(in, &stream->tcp->blocks);
-	return in->block || (in->block = rs_pool_get(&stream->tcp->blocks));
+	return rs_spool_borrow(in, &stream->tcp->blocks);
 }
 
 /* Returns 1 if the socket may hold more, 0 if it surely does not, or a negative errno. */

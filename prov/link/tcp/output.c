@@ -3,6 +3,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include "base/socket.h"
 #include "link/tcp/stream.h"
 
 /* So many frames go at once. More, close together and with no poll between, are a burst. */
@@ -12,11 +13,17 @@
 #define DIRECT_SIZE 16384
 #define DIRECT_SIZE_IN_BURST 49152
 
+struct rs_tcp_spill {
+	struct rs_buffer buffer;
+	struct iovec iov;
+	char bytes[];
+};
+
 static void end_piece(struct rs_tcp_stream *stream)
 {
 	stream->leaving = (struct rs_tcp_progress){ 0 };
-	free(stream->spill.iov_base);
-	stream->spill.iov_base = NULL;
+	free(stream->spill);
+	stream->spill = NULL;
 }
 
 void rs_tcp_drop_output(struct rs_tcp_stream *stream)
@@ -73,7 +80,7 @@ static void flush_copies(struct rs_tcp_stream *stream)
 	struct rs_tcp_progress *piece = &stream->leaving;
 	struct rs_spool *out = &stream->out;
 	struct iovec iov[RS_BUFFER_IOV_LIMIT + 2];
-	size_t queued = out->end - out->start;
+	size_t queued = rs_spool_length(out);
 	size_t ahead = piece->left ? stream->ahead : queued;
 	size_t count = 0, written, of_piece;
 
@@ -132,10 +139,8 @@ void rs_tcp_flush(struct rs_tcp_stream *stream)
 /* Setting the option again sends what the kernel has held back. */
 void rs_tcp_uncork(struct rs_tcp_stream *stream)
 {
-	static const int on = 1;
-
 	if (stream->corked && stream->state != RS_TCP_CLOSED)
-		setsockopt(stream->watch.fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+		rs_socket_set(stream->watch.fd, IPPROTO_TCP, TCP_NODELAY, 1);
 	stream->corked = false;
 }
 
@@ -151,18 +156,15 @@ static bool make_room(struct rs_tcp_stream *stream, size_t length)
 
 	if (rs_unlikely(out->end + length > RS_TCP_BLOCK_SIZE)) {
 		rs_tcp_flush_if_free(stream);
-		if (out->end - out->start + length > RS_TCP_BLOCK_SIZE) {
+		if (rs_spool_length(out) + length > RS_TCP_BLOCK_SIZE) {
 			stream->refused = true;
 			return false;
 		}
 		rs_spool_tidy(out, &stream->tcp->blocks);
 	}
 	rs_urgent_free_blocks(&stream->tcp->urgent, out, &stream->tcp->blocks);
-	if (!out->block && !stream->error) {
-		out->block = rs_pool_get(&stream->tcp->blocks);
-		if (!out->block)
-			rs_tcp_fail(stream, ENOMEM);
-	}
+	if (!stream->error && !rs_spool_borrow(out, &stream->tcp->blocks))
+		rs_tcp_fail(stream, ENOMEM);
 	return true;
 }
 
@@ -170,7 +172,7 @@ static bool make_room(struct rs_tcp_stream *stream, size_t length)
 static void write_through(struct rs_tcp_stream *stream, const char *frame, size_t length, bool more)
 {
 	struct rs_spool *out = &stream->out;
-	size_t queued = out->end - out->start;
+	size_t queued = rs_spool_length(out);
 	struct iovec iov[] = { { out->block + out->start, queued }, { (void *)frame, length } };
 	size_t written = write_some(stream, iov, rs_count_of(iov), more);
 	size_t of_frame = written - rs_min(written, queued);
@@ -199,6 +201,23 @@ static bool continues_a_burst(struct rs_tcp_stream *stream)
 	       rs_burst_gathers(&stream->burst, &stream->tcp->sent_at, RS_TCP_BURST_GAP);
 }
 
+/* For a frame that is queued. */
+static void flush_in_time(struct rs_tcp_stream *stream, enum rs_urgency urgency)
+{
+	struct rs_tcp *tcp = stream->tcp;
+
+	if (urgency == RS_SEND_LATER) {
+		revisit_at_next_poll(stream);
+		rs_ride_end(&stream->ride, &tcp->habit, false);
+		/* Several answers are no dialogue. */
+		if (!tcp->answers++ && rs_ride_begin(&stream->ride, &tcp->habit)) {
+			rs_urgent_join(&tcp->urgent, &stream->urgent_node);
+			return;
+		}
+	}
+	rs_urgent_add(&tcp->urgent, tcp->agenda, &stream->urgent_node);
+}
+
 RS_INLINE bool send_frame(struct rs_tcp_stream *stream, const void *head, size_t head_length,
 			  const void *tail, size_t length, enum rs_urgency urgency)
 {
@@ -211,25 +230,25 @@ RS_INLINE bool send_frame(struct rs_tcp_stream *stream, const void *head, size_t
 		return true;
 	rs_spool_append(&stream->out, &word, sizeof(word));
 	rs_spool_append(&stream->out, head, head_length);
-	if (stream->blocked || (urgency == RS_SEND_SOON && length < DIRECT_SIZE)) {
+	if (stream->blocked || (urgency != RS_SEND_NOW && length < DIRECT_SIZE)) {
 		rs_spool_append(&stream->out, tail, length);
 		if (!stream->blocked)
-			rs_urgent_add(&stream->tcp->urgent, stream->tcp->agenda,
-				      &stream->urgent_node);
+			flush_in_time(stream, urgency);
 		return true;
 	}
+	rs_ride_end(&stream->ride, &stream->tcp->habit, true);
 	burst = continues_a_burst(stream);
+	revisit_at_next_poll(stream);
 	if (length >= (burst ? DIRECT_SIZE_IN_BURST : DIRECT_SIZE)) {
 		/* The kernel then joins this frame's last few bytes to the next one's first. */
 		write_through(stream, tail, length, burst);
 	} else {
 		rs_spool_append(&stream->out, tail, length);
-		if (burst && stream->out.end - stream->out.start < GATHER_LIMIT)
+		if (burst && rs_spool_length(&stream->out) < GATHER_LIMIT)
 			return true;
 		rs_tcp_flush(stream);
 	}
 	rs_burst_note_call(&stream->burst, &stream->tcp->sent_at);
-	revisit_at_next_poll(stream);
 	return true;
 }
 
@@ -259,10 +278,11 @@ bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		stream->refused = true;
 		return false;
 	}
+	rs_ride_end(&stream->ride, &stream->tcp->habit, true);
 	if (piece->lent)
 		head.origin = ((uintptr_t)buffer->iov->iov_base + piece->offset) % 4096 + 1;
 	rs_spool_append(&stream->out, &head, sizeof(head));
-	stream->ahead = stream->out.end - stream->out.start;
+	stream->ahead = rs_spool_length(&stream->out);
 	stream->leaving = (struct rs_tcp_progress){ .buffer = buffer,
 						    .offset = piece->offset,
 						    .left = piece->length,
@@ -277,17 +297,19 @@ bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 void rs_tcp_spill(struct rs_tcp_stream *stream)
 {
 	struct rs_tcp_progress *piece = &stream->leaving;
+	struct rs_tcp_spill *spill;
 
-	if (!piece->left || stream->spill.iov_base)
+	if (!piece->left || stream->spill)
 		return;
-	stream->spill = (struct iovec){ malloc(piece->left), piece->left };
-	if (!stream->spill.iov_base) {
+	stream->spill = spill = malloc(sizeof(*spill) + piece->left);
+	if (!spill) {
 		rs_tcp_fail(stream, ENOMEM);
 		return;
 	}
-	rs_buffer_read(piece->buffer, piece->offset, stream->spill.iov_base, piece->left);
-	stream->spill_buffer = (struct rs_buffer){ .iov = &stream->spill, .count = 1 };
-	piece->buffer = &stream->spill_buffer;
+	rs_buffer_read(piece->buffer, piece->offset, spill->bytes, piece->left);
+	spill->iov = (struct iovec){ spill->bytes, piece->left };
+	spill->buffer = (struct rs_buffer){ .iov = &spill->iov, .count = 1 };
+	piece->buffer = &spill->buffer;
 	piece->offset = 0;
 	piece->lent = false;
 }

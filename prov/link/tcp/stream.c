@@ -17,7 +17,6 @@
 #define FASTEST_FILLING 16
 #define LONGEST_FILLING (32 * RS_MICROSECOND)
 #define LARGEST_PACKET 65536
-#define DRAIN_TIME (500 * RS_MILLISECOND)
 
 static int watch_for(struct rs_tcp_stream *stream, uint32_t events)
 {
@@ -33,7 +32,7 @@ static int watch_for(struct rs_tcp_stream *stream, uint32_t events)
 /* Epoll says nothing of fewer bytes. */
 static void set_low_mark(const struct rs_tcp_stream *stream, int bytes)
 {
-	setsockopt(stream->watch.fd, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof(bytes));
+	rs_socket_set(stream->watch.fd, SOL_SOCKET, SO_RCVLOWAT, bytes);
 }
 
 static void heat(struct rs_tcp_stream *stream)
@@ -110,8 +109,8 @@ static void shut(struct rs_tcp_stream *stream)
 	if (stream->has_lent)
 		rs_lender_close(&tcp->lender);
 	rs_tcp_drop_output(stream);
-	rs_list_remove(&stream->node);
-	rs_list_append(&tcp->closed, &stream->node);
+	rs_list_remove(&stream->closing.node);
+	rs_list_append(&tcp->closed, &stream->closing.node);
 	rs_task_schedule(tcp->agenda, &tcp->sweep);
 }
 
@@ -139,30 +138,20 @@ void rs_tcp_close(struct rs_path *path, bool gently)
 	rs_tcp_spill(stream);
 	stream->state = RS_TCP_DRAINING;
 	rs_tcp_seat(stream, stream->admitted ? NULL : &tcp->strangers);
-	stream->drain_until = tcp->agenda->now + DRAIN_TIME;
-	rs_list_append(&tcp->draining, &stream->node);
-	rs_timer_hasten(tcp->agenda, &tcp->drain_timer, DRAIN_TIME);
+	rs_closing_add(&tcp->closing, &stream->closing, 0);
 	flush(stream);
 }
 
-static void stop_draining(struct rs_timer *timer)
+static void stop_draining(struct rs_closing_path *closing)
 {
-	struct rs_tcp *tcp = rs_container_of(timer, struct rs_tcp, drain_timer);
-
-	rs_list_for_each_safe(stream, &tcp->draining, struct rs_tcp_stream, node) {
-		if (stream->drain_until > tcp->agenda->now) {
-			rs_timer_set(tcp->agenda, timer, stream->drain_until);
-			return;
-		}
-		shut(stream);
-	}
+	shut(rs_container_of(closing, struct rs_tcp_stream, closing));
 }
 
 static void sweep(struct rs_task *task)
 {
 	struct rs_tcp *tcp = rs_container_of(task, struct rs_tcp, sweep);
 
-	rs_list_for_each_safe(stream, &tcp->closed, struct rs_tcp_stream, node) {
+	rs_list_for_each_safe(stream, &tcp->closed, struct rs_tcp_stream, closing.node) {
 		rs_list_remove(&stream->hot_node);
 		rs_list_remove(&stream->recent_node);
 		rs_list_remove(&stream->urgent_node);
@@ -240,13 +229,17 @@ static bool end_bursts(struct rs_tcp *tcp)
 	bool active = false;
 
 	/* Before the calls below take time. */
-	rs_list_for_each(ending, &tcp->recent, struct rs_tcp_stream, recent_node)
+	rs_list_for_each(ending, &tcp->recent, struct rs_tcp_stream, recent_node) {
 		rs_burst_end(&ending->burst, tcp->sent_at, RS_TCP_BURST_GAP);
+		rs_ride_end(&ending->ride, &tcp->habit, false);
+	}
+	tcp->answers = 0;
 	/* The room event may make a stream recent again. */
 	rs_list_init(&recent);
 	rs_list_move_all(&recent, &tcp->recent);
 	while ((stream = rs_list_first(&recent, struct rs_tcp_stream, recent_node))) {
 		rs_list_remove(&stream->recent_node);
+		rs_list_remove(&stream->urgent_node);
 		stream->piece_bytes = 0;
 		rs_tcp_flush_if_free(stream);
 		rs_tcp_uncork(stream);
@@ -334,7 +327,7 @@ struct rs_tcp_stream *rs_tcp_stream_make(struct rs_tcp *tcp, int fd)
 		.tcp = tcp,
 		.watch = { .fd = fd, .ready = on_ready },
 	};
-	rs_list_init(&stream->node);
+	rs_list_init(&stream->closing.node);
 	rs_list_init(&stream->hot_node);
 	rs_list_init(&stream->recent_node);
 	rs_list_init(&stream->urgent_node);
@@ -349,25 +342,23 @@ close_socket:
 void rs_tcp_init_polling(struct rs_tcp *tcp)
 {
 	tcp->probe = (struct rs_probe){ .poll = poll_streams, .flush = flush_streams, .arm = arm };
+	tcp->habit = RS_RIDE_UNKNOWN_HABIT;
 	rs_list_init(&tcp->probe.node);
 	rs_list_init(&tcp->hot);
 	rs_list_init(&tcp->recent);
 	rs_list_init(&tcp->strangers.streams);
 	rs_list_init(&tcp->candidates.streams);
-	rs_list_init(&tcp->draining);
 	rs_list_init(&tcp->closed);
 	rs_urgent_init(&tcp->urgent, flush_urgent);
 	rs_task_init(&tcp->sweep, sweep);
-	rs_timer_init(&tcp->drain_timer, stop_draining);
+	rs_closing_init(&tcp->closing, tcp->agenda, stop_draining);
 }
 
 void rs_tcp_stop_polling(struct rs_tcp *tcp)
 {
-	rs_list_for_each_safe(stream, &tcp->draining, struct rs_tcp_stream, node)
-		shut(stream);
+	rs_closing_destroy(&tcp->closing);
 	sweep(&tcp->sweep);
 	rs_task_cancel(&tcp->sweep);
 	rs_task_cancel(&tcp->urgent.task);
-	rs_timer_set(tcp->agenda, &tcp->drain_timer, RS_NEVER);
 	rs_list_remove(&tcp->probe.node);
 }

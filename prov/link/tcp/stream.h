@@ -3,8 +3,10 @@
 #define RS_LINK_TCP_STREAM_H
 
 #include "link/burst.h"
+#include "link/closing.h"
 #include "link/tcp/loan.h"
 #include "link/tcp/mark.h"
+#include "link/tcp/ride.h"
 #include "link/tcp/tcp.h"
 #include "link/urgent.h"
 
@@ -50,10 +52,12 @@ struct rs_tcp {
 	struct rs_urgent urgent;
 	size_t hot_count;
 	uint64_t sent_at; /* see burst.h */
+	struct rs_ride_habit habit;
+	unsigned int answers; /* that could have waited, since the last poll */
 
-	struct rs_list draining, closed;
+	struct rs_closing closing;
+	struct rs_list closed;
 	struct rs_task sweep;
-	struct rs_timer drain_timer;
 	struct rs_tcp_bench strangers;	/* have yet to send a whole frame, or were turned away */
 	struct rs_tcp_bench candidates; /* are amid a handshake */
 	struct rs_list listeners;
@@ -79,10 +83,12 @@ struct rs_tcp_stream {
 	unsigned int idle_polls;
 	uint16_t wary; /* of reading a piece into the block: see input.c */
 	struct rs_tcp_mark mark;
+	bool blocked; /* the socket is full */
+	bool corked;  /* the kernel was told to wait for more */
+	bool refused; /* the owner waits for the room event */
 	struct rs_list hot_node;
-	struct rs_list node; /* among the draining or the closed */
-	uint64_t drain_until;
-	struct rs_tcp_bench *bench; /* or NULL */
+	struct rs_closing_path closing; /* its node serves among the closed too */
+	struct rs_tcp_bench *bench;	/* or NULL */
 	struct rs_list bench_node;
 	uint64_t seated_at;
 
@@ -94,14 +100,11 @@ struct rs_tcp_stream {
 
 	struct rs_spool out;
 	struct rs_tcp_progress leaving;
-	uint32_t ahead;	    /* bytes of @out that go before the leaving piece */
-	struct iovec spill; /* the rest of a piece whose buffer was released */
-	struct rs_buffer spill_buffer;
-	bool blocked;	    /* the socket is full */
-	bool corked;	    /* the kernel was told to wait for more */
-	bool refused;	    /* the owner waits for the room event */
-	size_t piece_bytes; /* since the last poll */
+	uint32_t ahead;		    /* bytes of @out that go before the leaving piece */
+	uint32_t piece_bytes;	    /* since the last poll */
+	struct rs_tcp_spill *spill; /* the rest of a piece whose buffer was released; or NULL */
 	struct rs_burst burst;
+	struct rs_ride ride;
 	struct rs_list recent_node, urgent_node;
 };
 

@@ -3,12 +3,17 @@
 #include <linux/tcp.h>
 #include <net/if.h>
 #include <rdma/fi_errno.h>
-#include <sodium.h>
 
 #include "base/log.h"
 #include "base/socket.h"
 #include "link/acceptor.h"
+#include "link/ports.h"
 #include "link/tcp/stream.h"
+
+/* Headers before Linux 5.0 lack it. */
+#ifndef SO_BINDTOIFINDEX
+#define SO_BINDTOIFINDEX 62
+#endif
 
 #define SPARE_BLOCK_BYTES ((size_t)4 << 20)
 /* A frame waits behind no more than this of pieces that the kernel has yet to send. */
@@ -22,6 +27,15 @@
 /* For so many seconds the kernel keeps a caller that has sent nothing, at no cost here. */
 #define SILENCE_KEPT_OUT 30
 
+/* Headers before Linux 5.4 lack the peer's window, which lies at a fixed place. */
+union socket_facts {
+	struct tcp_info info;
+	struct {
+		uint8_t before[228];
+		uint32_t window;
+	};
+};
+
 struct listener {
 	struct rs_acceptor acceptor;
 	struct rs_list node;
@@ -34,11 +48,6 @@ static struct rs_tcp *tcp_of(struct rs_link *link)
 	return rs_container_of(link, struct rs_tcp, link);
 }
 
-static int set_option(int fd, int level, int name, int value)
-{
-	return setsockopt(fd, level, name, &value, sizeof(value)) ? -errno : 0;
-}
-
 /* An accepted socket inherits these from its listener. None is needed for the link to work. */
 static int open_socket(const struct rs_tcp *tcp, int family)
 {
@@ -47,13 +56,13 @@ static int open_socket(const struct rs_tcp *tcp, int family)
 	if (fd < 0)
 		return fd;
 	/* A call needs it too: else its port, live or in TIME_WAIT, is lost to FI_RIPSTOP_PORTS. */
-	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-	set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_LIMIT);
+	rs_socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	rs_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	rs_socket_set(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_LIMIT);
 	if (tcp->attr.traffic_class)
-		set_option(fd, IPPROTO_IP, IP_TOS, tcp->attr.traffic_class);
+		rs_socket_set(fd, IPPROTO_IP, IP_TOS, tcp->attr.traffic_class);
 	if (tcp->attr.traffic_class && family == AF_INET6)
-		set_option(fd, IPPROTO_IPV6, IPV6_TCLASS, tcp->attr.traffic_class);
+		rs_socket_set(fd, IPPROTO_IPV6, IPV6_TCLASS, tcp->attr.traffic_class);
 	return fd;
 }
 
@@ -84,13 +93,13 @@ static int connect_socket(int fd, const struct rs_call *call)
 	int error;
 
 	if (call->small_packets)
-		set_option(fd, IPPROTO_TCP, TCP_MAXSEG, SMALL_SEGMENT);
+		rs_socket_set(fd, IPPROTO_TCP, TCP_MAXSEG, SMALL_SEGMENT);
 	/* Before Linux 5.7 this takes privileges, and the routes then decide. */
 	if (call->device)
-		set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)call->device);
+		rs_socket_set(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)call->device);
 	if (!rs_ip_is_unspecified(&call->local)) {
 		/* The port is then chosen for the pair of addresses, so ports do not run out. */
-		set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+		rs_socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
 		error = bind_to(fd, &call->local, 0);
 		if (error)
 			return error;
@@ -157,17 +166,17 @@ static int listen_on(const struct rs_tcp *tcp, uint16_t port, unsigned int devic
 
 	if (everywhere && fd >= 0) {
 		ip = (struct rs_ip){ 0 };
-		set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+		rs_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
 	} else if (everywhere) {
 		ip = rs_ip_from_v4(zeros);
 		fd = open_socket(tcp, AF_INET);
 	}
 	if (fd < 0)
 		return fd;
-	set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, SILENCE_KEPT_OUT);
+	rs_socket_set(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, SILENCE_KEPT_OUT);
 	if (device) {
-		set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
-		error = set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)device);
+		rs_socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 1);
+		error = rs_socket_set(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)device);
 	}
 	if (!error)
 		error = bind_to(fd, &ip, port);
@@ -223,17 +232,9 @@ static int add_listener(struct rs_tcp *tcp, uint16_t port, unsigned int device)
 	return tcp->started ? rs_acceptor_start(&listener->acceptor) : 0;
 }
 
-/* Ranks that start together begin at different ports, so that each needs few tries. */
-static int listen_in_range(struct rs_tcp *tcp)
+static int try_port(struct rs_link *link, uint16_t port)
 {
-	struct rs_port_range ports = tcp->attr.ports;
-	unsigned int count = ports.high - ports.low + 1U, first = randombytes_uniform(count);
-	int error = -EADDRINUSE;
-
-	/* A range may begin among the ports that take privileges. */
-	for (unsigned int i = 0; i < count && (error == -EADDRINUSE || error == -EACCES); i++)
-		error = add_listener(tcp, ports.low + (first + i) % count, 0);
-	return error;
+	return add_listener(tcp_of(link), port, 0);
 }
 
 void rs_tcp_answer_through(struct rs_link *link, unsigned int device)
@@ -249,7 +250,7 @@ void rs_tcp_answer_through(struct rs_link *link, unsigned int device)
 			return;
 	}
 	/* Set only now, so that the port was this link's alone when it took it. */
-	set_option(first->acceptor.watch.fd, SOL_SOCKET, SO_REUSEPORT, 1);
+	rs_socket_set(first->acceptor.watch.fd, SOL_SOCKET, SO_REUSEPORT, 1);
 	error = add_listener(tcp, tcp->port, device);
 	if (error)
 		rs_log_info("cannot listen on interface %u alone: %s", device, strerror(-error));
@@ -287,10 +288,10 @@ static bool keep_alive(struct rs_path *path, uint64_t period)
 	int fd = rs_tcp_stream_of(path)->watch.fd;
 
 	return period >= RS_SECOND &&
-	       !set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, (int)(period / RS_SECOND)) &&
-	       !set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1) &&
-	       !set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEP_ALIVE_PROBES) &&
-	       !set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	       !rs_socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, (int)(period / RS_SECOND)) &&
+	       !rs_socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1) &&
+	       !rs_socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEP_ALIVE_PROBES) &&
+	       !rs_socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
 /* An ICMP error that comes while the socket is in a system call is noted, and ends nothing. */
@@ -305,27 +306,28 @@ static void fail_if_rejected(struct rs_tcp_stream *stream)
 
 static void report_health(struct rs_path *path, struct rs_path_health *health)
 {
-	struct tcp_info info = { 0 };
-	socklen_t length = sizeof(info);
+	union socket_facts facts = { .window = 0 };
+	const struct tcp_info *info = &facts.info;
+	socklen_t length = sizeof(facts);
 	bool window_open;
 
-	getsockopt(rs_tcp_stream_of(path)->watch.fd, IPPROTO_TCP, TCP_INFO, &info, &length);
-	if (info.tcpi_state == STATE_CALLING)
+	getsockopt(rs_tcp_stream_of(path)->watch.fd, IPPROTO_TCP, TCP_INFO, &facts, &length);
+	if (info->tcpi_state == STATE_CALLING)
 		fail_if_rejected(rs_tcp_stream_of(path));
 	/* Before Linux 5.4 the window reads 0, and only unanswered probes tell of a lost route. */
-	window_open = info.tcpi_snd_wnd >= 2 * info.tcpi_snd_mss;
+	window_open = facts.window >= 2 * info->tcpi_snd_mss;
 	*health = (struct rs_path_health){
-		.connected = info.tcpi_state == STATE_ESTABLISHED,
-		.waiting = info.tcpi_unacked || (info.tcpi_notsent_bytes && window_open) ||
-			   info.tcpi_probes > 1,
-		.delivered = info.tcpi_bytes_acked,
-		.round_trip = 2 * RS_MICROSECOND * (uint64_t)info.tcpi_rtt,
+		.connected = info->tcpi_state == STATE_ESTABLISHED,
+		.waiting = info->tcpi_unacked || (info->tcpi_notsent_bytes && window_open) ||
+			   info->tcpi_probes > 1,
+		.delivered = info->tcpi_bytes_acked,
+		.round_trip = 2 * RS_MICROSECOND * (uint64_t)info->tcpi_rtt,
 	};
 }
 
 static bool draining(struct rs_link *link)
 {
-	return !rs_list_empty(&tcp_of(link)->draining);
+	return rs_closing_is_busy(&tcp_of(link)->closing);
 }
 
 static void destroy(struct rs_link *link)
@@ -379,7 +381,7 @@ int rs_tcp_open(struct rs_poller *poller, struct rs_agenda *agenda, const struct
 	rs_list_init(&tcp->listeners);
 	rs_pool_init(&tcp->blocks, RS_TCP_BLOCK_SIZE, SPARE_BLOCK_BYTES);
 	rs_tcp_init_polling(tcp);
-	error = attr->listens ? listen_in_range(tcp) : 0;
+	error = attr->listens ? rs_ports_try(attr->ports, &tcp->link, try_port) : 0;
 	if (error) {
 		destroy(&tcp->link);
 		return error;

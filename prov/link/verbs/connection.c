@@ -1,7 +1,6 @@
 /* connection.c: a connection's life: its progress, its health, and the ways in which it ends. */
 #include "link/verbs/connection.h"
 
-#define DRAIN_TIME (500 * RS_MILLISECOND)
 #define LAST_WORDS_TIME (10 * RS_MILLISECOND)
 /* A call is answered by the peer's process, which may have to set its device up first. */
 #define CALL_ALLOWANCE RS_SECOND
@@ -31,7 +30,7 @@ struct rs_verbs_connection *rs_verbs_connection_make(struct rs_verbs_link *link)
 	rs_list_init(&connection->adapter_node);
 	rs_list_init(&connection->pending_node);
 	rs_list_init(&connection->urgent_node);
-	rs_list_init(&connection->node);
+	rs_list_init(&connection->closing.node);
 	return connection;
 }
 
@@ -71,8 +70,8 @@ static void shut(struct rs_verbs_connection *connection)
 	rs_verbs_sever(connection, ECONNABORTED);
 	rs_verbs_forget_arrivals(connection);
 	rs_list_remove(&connection->adapter_node);
-	rs_list_remove(&connection->node);
-	rs_list_append(&shared->closed_connections, &connection->node);
+	rs_list_remove(&connection->closing.node);
+	rs_list_append(&shared->closed_connections, &connection->closing.node);
 	rs_task_schedule(shared->agenda, &shared->sweep);
 }
 
@@ -107,9 +106,6 @@ static void drain_at_once(struct rs_verbs_connection *connection)
 void rs_verbs_close(struct rs_path *path, bool gently)
 {
 	struct rs_verbs_connection *connection = rs_verbs_connection_of(path);
-	struct rs_agenda *agenda = connection->shared->agenda;
-	struct rs_verbs_link *link = rs_verbs_link_of(path->link);
-	uint64_t time = DRAIN_TIME + allowance(connection);
 	bool exposed = false;
 
 	connection->state = RS_VERBS_DRAINING;
@@ -120,26 +116,16 @@ void rs_verbs_close(struct rs_path *path, bool gently)
 	}
 	if (gently && exposed)
 		drain_at_once(connection);
-	if (!gently || exposed || drain(connection)) {
+	if (!gently || exposed || drain(connection))
 		shut(connection);
-		return;
-	}
-	connection->drain_until = agenda->now + time;
-	rs_list_append(&link->draining, &connection->node);
-	rs_timer_hasten(agenda, &link->drain_timer, time);
+	else
+		rs_closing_add(&rs_verbs_link_of(path->link)->closing, &connection->closing,
+			       allowance(connection));
 }
 
-void rs_verbs_stop_draining(struct rs_timer *timer)
+void rs_verbs_stop_draining(struct rs_closing_path *closing)
 {
-	struct rs_verbs_link *link = rs_container_of(timer, struct rs_verbs_link, drain_timer);
-	struct rs_agenda *agenda = link->shared->agenda;
-
-	rs_list_for_each_safe(connection, &link->draining, struct rs_verbs_connection, node) {
-		if (connection->drain_until > agenda->now)
-			rs_timer_hasten(agenda, timer, connection->drain_until - agenda->now);
-		else
-			shut(connection);
-	}
+	shut(rs_container_of(closing, struct rs_verbs_connection, closing));
 }
 
 static void report_failure(struct rs_verbs_connection *connection)

@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "link/burst.h"
+#include "link/closing.h"
 #include "link/spool.h"
 #include "link/verbs/format.h"
 #include "link/verbs/resources.h"
@@ -24,8 +25,7 @@ struct rs_verbs_link {
 	struct rdma_cm_id *listener;
 	struct rs_timer listen_timer;
 	uint16_t port;
-	struct rs_list draining;
-	struct rs_timer drain_timer;
+	struct rs_closing closing;
 	struct rs_list held; /* ids that outlive their connections, and have no context */
 	struct rs_timer held_timer;
 };
@@ -155,8 +155,7 @@ struct rs_verbs_connection {
 	struct rs_mr_waiter waiter;
 	struct rs_table_node by_number;
 	struct rs_list adapter_node, pending_node, urgent_node;
-	struct rs_list node; /* among the draining or the closed */
-	uint64_t drain_until;
+	struct rs_closing_path closing; /* its node serves among the closed too */
 	struct rs_verbs_work work[RS_VERBS_DEPTH];
 };
 
@@ -216,7 +215,7 @@ void rs_verbs_fail(struct rs_verbs_connection *connection, int error);
 void rs_verbs_sever(struct rs_verbs_connection *connection, int error);
 /* While polled: does what has become possible, and raises the events. */
 void rs_verbs_attend(struct rs_verbs_connection *connection);
-void rs_verbs_stop_draining(struct rs_timer *timer);
+void rs_verbs_stop_draining(struct rs_closing_path *closing);
 void rs_verbs_release(struct rs_path *path, const struct rs_buffer *buffer, bool revoke);
 void rs_verbs_report_health(struct rs_path *path, struct rs_path_health *health);
 void rs_verbs_close(struct rs_path *path, bool gently);

@@ -42,6 +42,7 @@ struct RS_PACKED rs_verbs_head {
 };
 
 /* A record starts with a word of this form, and so does the immediate of an RDMA write. */
+#define RS_VERBS_WORD_SIZE sizeof(uint32_t)
 #define RS_VERBS_LENGTH_BITS 24
 #define RS_VERBS_LENGTH_LIMIT ((1U << RS_VERBS_LENGTH_BITS) - 1)
 

@@ -1,8 +1,6 @@
 /* incoming.c: reading the stream of records: in place, unless one spans several messages. */
 #include "link/verbs/connection.h"
 
-#define WORD_SIZE sizeof(uint32_t)
-
 static uint32_t word_at(const char *bytes)
 {
 	uint32_t word;
@@ -18,7 +16,7 @@ static size_t size_of_record(const struct rs_verbs_connection *connection, uint3
 
 	if (connection->admitted ? length > RS_FRAME_LIMIT : word > RS_HANDSHAKE_FRAME_LIMIT)
 		return 0;
-	return WORD_SIZE + length;
+	return RS_VERBS_WORD_SIZE + length;
 }
 
 static bool take_bulk_record(struct rs_verbs_connection *connection, unsigned int kind,
@@ -48,8 +46,10 @@ static bool take_record(struct rs_verbs_connection *connection, const char *reco
 	unsigned int kind = word_at(record) >> RS_VERBS_LENGTH_BITS;
 
 	if (rs_unlikely(kind != RS_VERBS_FRAME))
-		return take_bulk_record(connection, kind, record + WORD_SIZE, size - WORD_SIZE);
-	connection->path.events->frame(&connection->path, record + WORD_SIZE, size - WORD_SIZE);
+		return take_bulk_record(connection, kind, record + RS_VERBS_WORD_SIZE,
+					size - RS_VERBS_WORD_SIZE);
+	connection->path.events->frame(&connection->path, record + RS_VERBS_WORD_SIZE,
+				       size - RS_VERBS_WORD_SIZE);
 	return true;
 }
 
@@ -57,17 +57,17 @@ static bool take_record(struct rs_verbs_connection *connection, const char *reco
 static ssize_t assemble(struct rs_verbs_connection *connection, const char *bytes, size_t length)
 {
 	struct rs_spool *in = &connection->in;
-	size_t size = WORD_SIZE;
+	size_t size = RS_VERBS_WORD_SIZE;
 	bool sound;
 
-	if (!in->block && !(in->block = rs_pool_get(&connection->shared->blocks)))
+	if (!rs_spool_borrow(in, &connection->shared->blocks))
 		return -ENOMEM;
-	if (in->end >= WORD_SIZE)
+	if (in->end >= RS_VERBS_WORD_SIZE)
 		size = size_of_record(connection, word_at(in->block));
 	length = rs_min(length, size - in->end);
 	memcpy(in->block + in->end, bytes, length);
 	in->end += length;
-	if (in->end == WORD_SIZE)
+	if (in->end == RS_VERBS_WORD_SIZE)
 		size = size_of_record(connection, word_at(in->block));
 	if (in->end < size)
 		return (ssize_t)length;
@@ -80,7 +80,7 @@ static ssize_t take_some(struct rs_verbs_connection *connection, const char *byt
 {
 	size_t size;
 
-	if (connection->in.block || length < WORD_SIZE)
+	if (connection->in.block || length < RS_VERBS_WORD_SIZE)
 		return assemble(connection, bytes, length);
 	size = size_of_record(connection, word_at(bytes));
 	if (size > length)

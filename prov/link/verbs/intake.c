@@ -1,7 +1,6 @@
 /* intake.c: receive buffers, the credits that stand for them, and the messages that fill them. */
 #include "link/verbs/connection.h"
 
-#define COMPLETIONS_PER_POLL 16
 #define REFILL_BATCH 32
 /* The most credits that a device lends to busy peers, beyond their floors. */
 #define LEND_LIMIT 1024
@@ -309,15 +308,15 @@ static void note_arrival(struct rs_verbs_adapter *adapter, const struct ibv_wc *
 
 bool rs_verbs_harvest(struct rs_verbs_adapter *adapter)
 {
-	struct ibv_wc completions[COMPLETIONS_PER_POLL];
+	struct ibv_wc completions[RS_VERBS_COMPLETIONS_PER_POLL];
 	int count;
 
 	if (rs_unlikely(adapter->error))
 		return false;
-	count = ibv_poll_cq(adapter->receive_queue, COMPLETIONS_PER_POLL, completions);
+	count = ibv_poll_cq(adapter->receive_queue, RS_VERBS_COMPLETIONS_PER_POLL, completions);
 	if (rs_unlikely(count < 0))
 		adapter->error = EIO;
 	for (int i = 0; i < count; i++)
 		note_arrival(adapter, &completions[i]);
-	return count == COMPLETIONS_PER_POLL;
+	return count == RS_VERBS_COMPLETIONS_PER_POLL;
 }

@@ -9,7 +9,6 @@
 #define DIRECT_SIZE 2048
 
 #define HEAD_SIZE sizeof(struct rs_verbs_head)
-#define WORD_SIZE sizeof(uint32_t)
 
 /* Bytes that follow those that are queued. */
 struct tail {
@@ -19,7 +18,7 @@ struct tail {
 
 static size_t queued(const struct rs_verbs_connection *connection)
 {
-	return connection->out.end - connection->out.start;
+	return rs_spool_length(&connection->out);
 }
 
 /* If both ends could spend their last credit and grant none, each would wait for the other. */
@@ -76,7 +75,7 @@ static void add_message(struct rs_verbs_connection *connection, struct rs_verbs_
 
 static void gather(struct rs_spool *out, struct tail *tail, char *to, size_t length)
 {
-	size_t first = rs_min(length, out->end - out->start);
+	size_t first = rs_min(length, rs_spool_length(out));
 
 	if (first)
 		memcpy(to, out->block + out->start, first);
@@ -119,16 +118,16 @@ static void emit_piece(struct rs_verbs_connection *connection, struct rs_verbs_c
 
 	while (bulk->leaving.left && may_send(connection) && (slot = take_slot(connection))) {
 		size_t length = rs_min(bulk->leaving.left,
-				       connection->message_size - HEAD_SIZE - WORD_SIZE);
+				       connection->message_size - HEAD_SIZE - RS_VERBS_WORD_SIZE);
 		uint32_t word = rs_verbs_word(RS_VERBS_PIECE_BYTES, length);
 		char *message = (char *)slot->bytes;
 
-		memcpy(message + HEAD_SIZE, &word, WORD_SIZE);
+		memcpy(message + HEAD_SIZE, &word, RS_VERBS_WORD_SIZE);
 		rs_buffer_read(bulk->leaving.buffer, bulk->leaving.offset,
-			       message + HEAD_SIZE + WORD_SIZE, length);
+			       message + HEAD_SIZE + RS_VERBS_WORD_SIZE, length);
 		bulk->leaving.offset += length;
 		bulk->leaving.left -= length;
-		add_message(connection, chain, message, WORD_SIZE + length, slot);
+		add_message(connection, chain, message, RS_VERBS_WORD_SIZE + length, slot);
 	}
 }
 
@@ -161,7 +160,7 @@ bool rs_verbs_make_room(struct rs_verbs_connection *connection, size_t length)
 {
 	struct rs_spool *out = &connection->out;
 
-	length += WORD_SIZE;
+	length += RS_VERBS_WORD_SIZE;
 	if (rs_unlikely(out->end + length > RS_VERBS_BLOCK_SIZE)) {
 		rs_verbs_flush(connection);
 		if (queued(connection) + length > RS_VERBS_BLOCK_SIZE)
@@ -169,7 +168,7 @@ bool rs_verbs_make_room(struct rs_verbs_connection *connection, size_t length)
 		rs_spool_tidy(out, &connection->shared->blocks);
 	}
 	rs_urgent_free_blocks(&connection->shared->urgent, out, &connection->shared->blocks);
-	if (!out->block && !(out->block = rs_pool_get(&connection->shared->blocks)))
+	if (!rs_spool_borrow(out, &connection->shared->blocks))
 		rs_verbs_fail(connection, ENOMEM);
 	return !connection->error;
 }
@@ -179,7 +178,7 @@ void rs_verbs_queue(struct rs_verbs_connection *connection, enum rs_verbs_record
 {
 	uint32_t word = rs_verbs_word(kind, length);
 
-	rs_spool_append(&connection->out, &word, WORD_SIZE);
+	rs_spool_append(&connection->out, &word, RS_VERBS_WORD_SIZE);
 	rs_spool_append(&connection->out, record, length);
 }
 
@@ -201,7 +200,8 @@ static bool is_in_a_burst(struct rs_verbs_connection *connection, size_t length)
 		rs_verbs_end_burst(connection);
 	}
 	return rs_burst_follows(&connection->burst, LONE_FRAMES) && connection->qp &&
-	       queued(connection) + WORD_SIZE + length + DIRECT_SIZE < connection->message_size &&
+	       queued(connection) + RS_VERBS_WORD_SIZE + length + DIRECT_SIZE <
+		       connection->message_size &&
 	       rs_burst_gathers(&connection->burst, &connection->shared->sent_at,
 				burst_gap(connection));
 }
@@ -209,7 +209,8 @@ static bool is_in_a_burst(struct rs_verbs_connection *connection, size_t length)
 static bool can_go_alone(struct rs_verbs_connection *connection, size_t length)
 {
 	return !connection->out.block &&
-	       HEAD_SIZE + WORD_SIZE + length <= connection->inline_size && may_send(connection);
+	       HEAD_SIZE + RS_VERBS_WORD_SIZE + length <= connection->inline_size &&
+	       may_send(connection);
 }
 
 static void send_alone(struct rs_verbs_connection *connection, const void *frame, size_t length)
@@ -218,9 +219,9 @@ static void send_alone(struct rs_verbs_connection *connection, const void *frame
 	char message[RS_VERBS_INLINE_LIMIT];
 
 	put_head(connection, message);
-	memcpy(message + HEAD_SIZE, &word, WORD_SIZE);
-	rs_copy(message + HEAD_SIZE + WORD_SIZE, frame, length);
-	rs_verbs_post_inline(connection, message, HEAD_SIZE + WORD_SIZE + length);
+	memcpy(message + HEAD_SIZE, &word, RS_VERBS_WORD_SIZE);
+	rs_copy(message + HEAD_SIZE + RS_VERBS_WORD_SIZE, frame, length);
+	rs_verbs_post_inline(connection, message, HEAD_SIZE + RS_VERBS_WORD_SIZE + length);
 }
 
 /* Behind the records that are queued. It is flushed @at_once, or else as @urgency says. */
@@ -234,13 +235,13 @@ static RS_NOINLINE bool send_in_turn(struct rs_verbs_connection *connection, con
 		connection->refused = !connection->error;
 		return connection->error;
 	}
-	rs_spool_append(&connection->out, &word, WORD_SIZE);
+	rs_spool_append(&connection->out, &word, RS_VERBS_WORD_SIZE);
 	if (at_once) {
 		flush_with(connection, (struct tail){ frame, length });
 		return true;
 	}
 	rs_spool_append(&connection->out, frame, length);
-	if (urgency == RS_SEND_SOON)
+	if (urgency != RS_SEND_NOW)
 		rs_verbs_flush_soon(connection);
 	else
 		rs_verbs_attend_soon(connection);
@@ -252,7 +253,7 @@ bool rs_verbs_send(struct rs_path *path, const void *frame, size_t length, enum 
 	struct rs_verbs_connection *connection = rs_verbs_connection_of(path);
 	bool taken = true;
 
-	if (length >= DIRECT_SIZE || urgency == RS_SEND_SOON || is_in_a_burst(connection, length))
+	if (length >= DIRECT_SIZE || urgency != RS_SEND_NOW || is_in_a_burst(connection, length))
 		return send_in_turn(connection, frame, length, urgency, length >= DIRECT_SIZE);
 	if (rs_likely(can_go_alone(connection, length)))
 		send_alone(connection, frame, length);

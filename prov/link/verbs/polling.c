@@ -105,7 +105,7 @@ static void sweep(struct rs_task *task)
 	struct rs_verbs_shared *shared = rs_container_of(task, struct rs_verbs_shared, sweep);
 
 	rs_list_for_each_safe(connection, &shared->closed_connections, struct rs_verbs_connection,
-			      node)
+			      closing.node)
 		rs_verbs_connection_free(connection);
 	rs_list_init(&shared->closed_connections);
 	rs_list_for_each_safe(adapter, &shared->closed_adapters, struct rs_verbs_adapter, node)

@@ -43,13 +43,13 @@ static int open_pools(struct rs_verbs_adapter *adapter)
 {
 	static const struct rs_registrar_ops ops = { add_region, remove_region };
 	struct rs_registrar *registrar = &adapter->registrar;
-	struct rs_mr_pool_shape receive = { RS_MR_SMALL, IBV_ACCESS_LOCAL_WRITE, 32, 32, 0, 40 };
+	struct rs_mr_pool_shape receive = { RS_MR_SMALL, IBV_ACCESS_LOCAL_WRITE, 32, 32, SLOT_LIMIT,
+					    40 };
 	struct rs_mr_pool_shape send = { RS_MR_SMALL, IBV_ACCESS_LOCAL_WRITE, 32, 32, 2048, 15 };
 	struct rs_mr_pool_shape large = { RS_MR_LARGE, IBV_ACCESS_LOCAL_WRITE, 1, 1, 16, 15 };
 	int error;
 
 	rs_registrar_init(registrar, &ops);
-	receive.limit = SLOT_LIMIT;
 	if (registrar->limit < SCARCE_MEMORY)
 		receive.size = RS_VERBS_SMALLEST_MESSAGE;
 	error = rs_mr_pool_open(&adapter->receive_pool, registrar, &receive);

@@ -7,6 +7,8 @@
 #include "link/urgent.h"
 #include "link/verbs/verbs.h"
 
+#define RS_VERBS_COMPLETIONS_PER_POLL 16
+
 struct rs_verbs_connection;
 
 struct rs_verbs_shared {

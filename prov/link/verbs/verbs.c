@@ -1,10 +1,10 @@
 /* verbs.c: the link's side of the connection manager: listening, calling, and their events. */
 #include <fcntl.h>
 #include <rdma/fi_errno.h>
-#include <sodium.h>
 
 #include "base/log.h"
 #include "base/socket.h"
+#include "link/ports.h"
 #include "link/verbs/connection.h"
 
 #define BACKLOG 1024
@@ -184,17 +184,18 @@ static void listen_again(struct rs_timer *timer)
 		rs_timer_hasten(link->shared->agenda, timer, LISTEN_RETRY);
 }
 
-/* Ranks that start together begin at different ports, so that each needs few tries. */
+static int try_port(struct rs_link *base, uint16_t port)
+{
+	struct rs_verbs_link *link = rs_verbs_link_of(base);
+
+	link->port = port;
+	return listen_on(link, port);
+}
+
 static int listen_in_range(struct rs_verbs_link *link)
 {
-	struct rs_port_range ports = link->attr.ports;
-	unsigned int count = ports.high - ports.low + 1U, first = randombytes_uniform(count);
-	int error = -FI_EADDRINUSE;
+	int error = rs_ports_try(link->attr.ports, &link->link, try_port);
 
-	for (unsigned int i = 0; i < count && error == -FI_EADDRINUSE; i++) {
-		link->port = ports.low + (first + i) % count;
-		error = listen_on(link, link->port);
-	}
 	if (error != -FI_ENODEV || !link->port)
 		return error;
 	rs_timer_hasten(link->shared->agenda, &link->listen_timer, LISTEN_RETRY);
@@ -254,7 +255,7 @@ static int start(struct rs_link *base)
 
 static bool draining(struct rs_link *link)
 {
-	return !rs_list_empty(&rs_verbs_link_of(link)->draining);
+	return rs_closing_is_busy(&rs_verbs_link_of(link)->closing);
 }
 
 static void destroy(struct rs_link *base)
@@ -262,11 +263,9 @@ static void destroy(struct rs_link *base)
 	struct rs_verbs_link *link = rs_verbs_link_of(base);
 	struct rs_verbs_shared *shared = link->shared;
 
-	rs_list_for_each_safe(connection, &link->draining, struct rs_verbs_connection, node)
-		rs_verbs_close(&connection->path, false);
+	rs_closing_destroy(&link->closing);
 	rs_verbs_let_held_go(link, NULL);
 	rs_timer_set(shared->agenda, &link->held_timer, RS_NEVER);
-	rs_timer_set(shared->agenda, &link->drain_timer, RS_NEVER);
 	rs_timer_set(shared->agenda, &link->listen_timer, RS_NEVER);
 	if (link->listener)
 		rs_rdmacm.destroy_id(link->listener);
@@ -323,10 +322,9 @@ int rs_verbs_open(struct rs_verbs_shared *shared, const struct rs_link_attr *att
 	*link = (struct rs_verbs_link){ .link.ops = &rs_verbs_ops,
 					.shared = shared,
 					.attr = *attr };
-	rs_list_init(&link->draining);
 	rs_list_init(&link->held);
 	rs_timer_init(&link->held_timer, rs_verbs_review_held);
-	rs_timer_init(&link->drain_timer, rs_verbs_stop_draining);
+	rs_closing_init(&link->closing, shared->agenda, rs_verbs_stop_draining);
 	rs_timer_init(&link->listen_timer, listen_again);
 	link->channel = rs_rdmacm.create_event_channel();
 	if (!link->channel || fcntl(link->channel->fd, F_SETFL, O_NONBLOCK)) {
@@ -336,7 +334,7 @@ int rs_verbs_open(struct rs_verbs_shared *shared, const struct rs_link_attr *att
 	link->watch = (struct rs_watch){ .fd = link->channel->fd, .ready = on_events };
 	/* A forked child's copy would keep the connections of a dead parent open. */
 	error = rs_socket_adopt(link->channel->fd);
-	if (!error && attr->listens)
+	if (!error)
 		error = listen_in_range(link);
 	if (error)
 		goto destroy_link;

@@ -19,7 +19,7 @@ int rs_verbs_shared_open(struct rs_poller *poller, struct rs_agenda *agenda, str
 /* After its links are destroyed, and before the registry is closed. */
 void rs_verbs_shared_close(struct rs_verbs_shared *shared);
 
-/* *@port is where it listens, or 0. Returns -FI_EADDRINUSE if every port is taken. */
+/* *@port is where it listens. Returns -FI_EADDRINUSE if every port is taken. */
 int rs_verbs_open(struct rs_verbs_shared *shared, const struct rs_link_attr *attr,
 		  struct rs_link **link, uint16_t *port);
 

@@ -2,7 +2,6 @@
 #include "base/log.h"
 #include "link/verbs/connection.h"
 
-#define COMPLETIONS_PER_POLL 16
 /* Each request of a piece completes by itself, which shows that a slow path still moves. */
 #define CHUNK (256U << 10)
 #define SOFTWARE_CHUNK (64U << 10)
@@ -234,6 +233,19 @@ void rs_verbs_abandon_work(struct rs_verbs_connection *connection)
 	wake_the_cramped(adapter);
 }
 
+static void give_up_windows(struct rs_verbs_adapter *adapter)
+{
+	rs_log_user("%s cannot bind a memory window, so peers get the keys of whole "
+		    "regions: see ripstop-rdma(7)",
+		    adapter->device->name);
+	adapter->has_windows = false;
+	/* These were made with no guard, and a stranger could guess such a key. */
+	rs_list_for_each(other, &adapter->connections, struct rs_verbs_connection, adapter_node) {
+		if (!other->admitted)
+			rs_verbs_fail(other, EIO);
+	}
+}
+
 static void take_failure(struct rs_verbs_connection *connection, const struct ibv_wc *completion)
 {
 	struct rs_verbs_adapter *adapter = connection->adapter;
@@ -241,23 +253,20 @@ static void take_failure(struct rs_verbs_connection *connection, const struct ib
 	rs_log_info("%s: %s (vendor's code %#x)", adapter->device->name,
 		    rs_ibv.wc_status_str(completion->status), completion->vendor_err);
 	/* Otherwise every later path would break in the same way. */
-	if (completion->status == IBV_WC_MW_BIND_ERR && adapter->has_windows) {
-		rs_log_user("%s cannot bind a memory window, so peers get the keys of whole "
-			    "regions: see ripstop-rdma(7)",
-			    adapter->device->name);
-		adapter->has_windows = false;
-	}
+	if (completion->status == IBV_WC_MW_BIND_ERR && adapter->has_windows)
+		give_up_windows(adapter);
 	rs_verbs_fail(connection, completion->status == IBV_WC_RETRY_EXC_ERR ? ETIMEDOUT : EIO);
 }
 
 bool rs_verbs_reap(struct rs_verbs_adapter *adapter)
 {
-	struct ibv_wc completions[COMPLETIONS_PER_POLL];
-	int count = COMPLETIONS_PER_POLL;
+	struct ibv_wc completions[RS_VERBS_COMPLETIONS_PER_POLL];
+	int count = RS_VERBS_COMPLETIONS_PER_POLL;
 	bool any = false;
 
-	while (count == COMPLETIONS_PER_POLL && !adapter->error) {
-		count = ibv_poll_cq(adapter->send_queue, COMPLETIONS_PER_POLL, completions);
+	while (count == RS_VERBS_COMPLETIONS_PER_POLL && !adapter->error) {
+		count = ibv_poll_cq(adapter->send_queue, RS_VERBS_COMPLETIONS_PER_POLL,
+				    completions);
 		if (rs_unlikely(count < 0))
 			adapter->error = EIO;
 		for (int i = 0; i < count; i++) {

@@ -1,9 +1,10 @@
-/* unsupported.h: slots of struct fi_ops that answer -FI_ENOSYS. */
-#ifndef RS_OFI_UNSUPPORTED_H
-#define RS_OFI_UNSUPPORTED_H
+/* fid_ops.h: the parts that an object's struct fi_ops is made of. */
+#ifndef RS_OFI_FID_OPS_H
+#define RS_OFI_FID_OPS_H
 
 #include <rdma/fabric.h>
 
+/* Each answers -FI_ENOSYS. */
 int rs_no_bind(struct fid *fid, struct fid *other, uint64_t flags);
 int rs_no_control(struct fid *fid, int command, void *argument);
 int rs_no_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context);

@@ -1,5 +1,5 @@
 /* process.c: reading a process's files in /proc. */
-#include "watch/process.h"
+#include "process.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

@@ -1,5 +1,5 @@
 /* records.c: tests of the limit on an answer, which no test job has peers enough to reach. */
-#include "../unit/unit.h"
+#include "unit.h"
 
 #include "status/protocol.h"
 #include "status/record.h"

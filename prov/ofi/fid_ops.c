@@ -1,5 +1,5 @@
-/* unsupported.c: the answer of a slot that an object does not offer. */
-#include "ofi/unsupported.h"
+/* fid_ops.c: the slots of struct fi_ops that objects have in common. */
+#include "ofi/fid_ops.h"
 
 #include <rdma/fi_errno.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* process.h: what /proc tells of another process. */
-#ifndef RS_UTIL_WATCH_PROCESS_H
-#define RS_UTIL_WATCH_PROCESS_H
+#ifndef RS_UTIL_PROCESS_H
+#define RS_UTIL_PROCESS_H
 
 #include <sys/types.h>
 
