@@ -39,6 +39,16 @@ static void winner_that_turns_slow_is_replaced(void **state)
 	assert_in_range(run(5000, LENGTH, 3000, 2000), 0, 100);
 }
 
+static void trial_ends_as_soon_as_its_outcome_is_sure(void **state)
+{
+	for (int direct_first = 0; direct_first < 2; direct_first++) {
+		rs_choice_init(&choice, RS_DIRECT_IF_FASTER, direct_first);
+		/* Two trials and the stretch after each. The first may start with the loser. */
+		assert_int_equal(run(2 * (RS_CHOICE_SAMPLES + 5) + 32 + 128, LENGTH, 2000, 1000),
+				 (direct_first ? RS_CHOICE_SAMPLES : 5) + 5);
+	}
+}
+
 static void setting_overrides_the_measurements(void **state)
 {
 	rs_choice_init(&choice, RS_DIRECT_NEVER, true);
@@ -64,7 +74,7 @@ static void only_a_settled_win_of_pieces_spares_transfers(void **state)
 	for (; spared < 100000 && rs_choice_spare_pieces(&choice, LENGTH / 8, 100); spared++)
 		rs_choice_count(&choice, LENGTH / 8);
 	assert_in_range(spared, 1, 10000);
-	assert_int_not_equal(run(3, LENGTH / 8, 2000, 1000), 0);
+	assert_int_not_equal(run(RS_CHOICE_SAMPLES + 1, LENGTH / 8, 2000, 1000), 0);
 }
 
 int main(void)
@@ -72,6 +82,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(faster_method_wins_for_each_size_despite_outliers),
 		cmocka_unit_test(winner_that_turns_slow_is_replaced),
+		cmocka_unit_test(trial_ends_as_soon_as_its_outcome_is_sure),
 		cmocka_unit_test(setting_overrides_the_measurements),
 		cmocka_unit_test(only_a_settled_win_of_pieces_spares_transfers),
 	};

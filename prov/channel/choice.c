@@ -4,6 +4,8 @@
 #define SMALLEST_CLASS_BITS 13
 #define SHORTEST_STRETCH 32
 #define LONGEST_STRETCH 4096
+/* So many samples on one side of a cost put their median there, whatever the others are. */
+#define MAJORITY (RS_CHOICE_SAMPLES / 2 + 1)
 
 static unsigned int class_of(uint64_t length)
 {
@@ -23,9 +25,7 @@ bool rs_choice_direct(const struct rs_choice *choice, uint64_t length)
 
 	if (choice->setting != RS_DIRECT_IF_FASTER)
 		return choice->setting == RS_DIRECT_ALWAYS;
-	if (class->phase == RS_USING_WINNER)
-		return class->direct_won;
-	return (class->phase == RS_TRYING_FIRST) == choice->direct_first;
+	return (choice->direct_first != class->upset) != (class->phase == RS_TIMING_CHALLENGER);
 }
 
 unsigned int rs_choice_spare_pieces(const struct rs_choice *choice, uint64_t length,
@@ -35,7 +35,7 @@ unsigned int rs_choice_spare_pieces(const struct rs_choice *choice, uint64_t len
 
 	if (choice->setting != RS_DIRECT_IF_FASTER)
 		return choice->setting == RS_DIRECT_ALWAYS ? 0 : most;
-	if (class->phase != RS_USING_WINNER || class->direct_won)
+	if (class->phase != RS_USING_HOLDER || rs_choice_direct(choice, length))
 		return 0;
 	return rs_min(most, class->stretch - class->count);
 }
@@ -44,8 +44,8 @@ RS_WARM void rs_choice_count(struct rs_choice *choice, uint64_t length)
 {
 	struct rs_choice_class *class = &choice->classes[class_of(length)];
 
-	if (class->phase == RS_USING_WINNER && ++class->count >= class->stretch) {
-		class->phase = RS_TRYING_FIRST;
+	if (class->phase == RS_USING_HOLDER && ++class->count >= class->stretch) {
+		class->phase = RS_TIMING_HOLDER;
 		class->count = 0;
 	}
 }
@@ -58,36 +58,37 @@ static void insert_sorted(uint64_t *costs, unsigned int count, uint64_t cost)
 }
 
 /* A winner that keeps winning is challenged ever less often. */
-static void crown(struct rs_choice_class *class, bool direct)
+static void crown(struct rs_choice_class *class, bool challenger)
 {
-	bool again = class->stretch && direct == class->direct_won;
+	bool again = class->stretch && !challenger;
 
 	class->stretch = again ? rs_min(class->stretch * 4ULL, LONGEST_STRETCH) : SHORTEST_STRETCH;
-	class->direct_won = direct;
-	class->phase = RS_USING_WINNER;
+	class->upset ^= challenger;
+	class->phase = RS_USING_HOLDER;
+	class->count = 0;
 }
 
 void rs_choice_record(struct rs_choice *choice, uint64_t length, bool direct, uint64_t part,
 		      uint64_t nanoseconds)
 {
 	struct rs_choice_class *class = &choice->classes[class_of(length)];
-	uint64_t median;
 
 	if (choice->setting != RS_DIRECT_IF_FASTER || direct != rs_choice_direct(choice, length))
 		return;
-	if (class->phase == RS_USING_WINNER) {
+	if (class->phase == RS_USING_HOLDER) {
 		rs_choice_count(choice, length);
 		return;
 	}
 	insert_sorted(class->costs, class->count, (nanoseconds << 16) / part);
-	if (++class->count < RS_CHOICE_SAMPLES)
-		return;
-	class->count = 0;
-	median = class->costs[RS_CHOICE_SAMPLES / 2];
-	if (class->phase == RS_TRYING_FIRST) {
-		class->first_cost = median;
-		class->phase = RS_TRYING_SECOND;
-	} else {
-		crown(class, (class->first_cost < median) == choice->direct_first);
+	class->count++;
+	if (class->phase == RS_TIMING_HOLDER && class->count == RS_CHOICE_SAMPLES) {
+		class->holder_cost = class->costs[MAJORITY - 1];
+		class->phase = RS_TIMING_CHALLENGER;
+		class->count = 0;
+	} else if (class->phase == RS_TIMING_CHALLENGER && class->count >= MAJORITY) {
+		if (class->costs[MAJORITY - 1] < class->holder_cost)
+			crown(class, true);
+		else if (class->costs[class->count - MAJORITY] >= class->holder_cost)
+			crown(class, false);
 	}
 }

@@ -7,23 +7,26 @@
 #define RS_CHOICE_CLASSES 14
 #define RS_CHOICE_SAMPLES 9
 
-/* Each method in turn is timed on real transfers; the winner is then used for a long stretch. */
+/*
+ * The method in use is timed on real transfers, and then the other, until it is clear which is
+ * faster. That one is then used for a long stretch.
+ */
 struct rs_choice_class {
 	enum {
-		RS_TRYING_FIRST,
-		RS_TRYING_SECOND,
-		RS_USING_WINNER
+		RS_TIMING_HOLDER,
+		RS_TIMING_CHALLENGER,
+		RS_USING_HOLDER
 	} phase;
-	bool direct_won;
+	bool upset;	      /* the holder is not the method that was used first */
 	unsigned int count;   /* transfers in this phase */
 	unsigned int stretch; /* how many the winner gets */
-	uint64_t first_cost;
+	uint64_t holder_cost;
 	uint64_t costs[RS_CHOICE_SAMPLES];
 };
 
 struct rs_choice {
 	enum rs_directness setting;
-	bool direct_first;				   /* in each trial */
+	bool direct_first;
 	struct rs_choice_class classes[RS_CHOICE_CLASSES]; /* by power of two */
 };
 
