@@ -10,6 +10,7 @@
 #include "link/tcp/loan.h"
 
 #define SIZE ((size_t)4 << 20)
+#define PACKET 65000
 
 static struct rs_lender lender;
 static int ends[2], error;
@@ -30,7 +31,7 @@ static int tear_down(void **state)
 
 static size_t lend(void *bytes, size_t length)
 {
-	return rs_lender_send(&lender, ends[0], (struct iovec){ bytes, length }, false, &error);
+	return rs_lender_send(&lender, ends[0], (struct iovec){ bytes, length }, PACKET, &error);
 }
 
 static void full_socket_loses_and_repeats_nothing(void **state)
@@ -52,6 +53,25 @@ static void full_socket_loses_and_repeats_nothing(void **state)
 	}
 	assert_true(refusals > 0);
 	assert_memory_equal(received, sent, SIZE);
+}
+
+/* This kind of socket keeps apart what each call has given it. */
+static void no_call_is_longer_than_a_packet_and_none_starts_a_needless_one(void **state)
+{
+	const size_t length = 126000;
+	ssize_t first, second;
+
+	tear_down(state);
+	assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), 0);
+	if (lend(sent + 4096 - (uintptr_t)sent % 4096, length) < length)
+		skip();
+	first = read(ends[1], received, SIZE);
+	second = read(ends[1], received, SIZE);
+	/* Before Linux 6.5 each page is a call. */
+	if (first <= 4096)
+		skip();
+	assert_int_equal(first, PACKET);
+	assert_int_equal(second, length - PACKET);
 }
 
 static bool signal_is_pending(void)
@@ -95,6 +115,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		fixture_test(full_socket_loses_and_repeats_nothing),
+		fixture_test(no_call_is_longer_than_a_packet_and_none_starts_a_needless_one),
 		fixture_test(broken_socket_raises_no_signal_and_takes_none_of_the_programs),
 		fixture_test(memory_with_no_pages_is_left_to_a_copy),
 	};

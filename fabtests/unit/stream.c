@@ -1,20 +1,11 @@
 /* stream.c: tests of TCP streams: polled directly, left to epoll, and written at a call's end. */
 #include "clock.h"
-#include "unit.h"
-
-#include <unistd.h>
-
-#include "base/socket.h"
-#include "link/tcp/stream.h"
+#include "streams.h"
 
 #define PAUSE 1
 #define PEERS 30
 
-static struct rs_poller poller;
-static struct rs_agenda agenda;
-static struct rs_link *tcp;
-static struct rs_path *path;
-static int far_end, frames;
+static int frames;
 
 static const struct rs_buffer *place_nowhere(struct rs_path *from, const struct rs_piece *piece)
 {
@@ -27,41 +18,11 @@ static void on_frame(struct rs_path *from, const void *bytes, size_t length)
 	from->pause = *(const char *)bytes == PAUSE;
 }
 
-static struct rs_path *open_path(int *other_end)
-{
-	static const struct rs_path_events events = { .frame = on_frame, .place = place_nowhere };
-	int fd = rs_socket_open(AF_UNIX, SOCK_STREAM), pair[2];
-	struct rs_path *made;
-
-	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
-	assert_int_equal(dup2(pair[0], fd), fd);
-	close(pair[0]);
-	*other_end = pair[1];
-	made = &rs_tcp_stream_make(rs_container_of(tcp, struct rs_tcp, link), fd)->path;
-	made->events = &events;
-	tcp->ops->admit(made);
-	return made;
-}
-
 static int set_up(void **state)
 {
-	uint16_t port;
+	static const struct rs_path_events events = { .frame = on_frame, .place = place_nowhere };
 
-	assert_int_equal(rs_poller_open(&poller), 0);
-	rs_agenda_init(&agenda, RS_SECOND);
-	assert_int_equal(rs_tcp_open(&poller, &agenda, &(struct rs_link_attr){ 0 }, &tcp, &port),
-			 0);
-	path = open_path(&far_end);
-	poller.spinning = true;
-	return 0;
-}
-
-static int tear_down(void **state)
-{
-	path->ops->close(path, false);
-	tcp->ops->destroy(tcp);
-	rs_poller_close(&poller);
-	return close(far_end);
+	return open_link(&events);
 }
 
 static void send_frame(uint32_t content)
@@ -115,7 +76,7 @@ static uint32_t bytes_of_a_poll(uint32_t length, uint64_t after)
 
 static void long_piece_is_read_less_often_until_its_end_is_near(void **state)
 {
-	const struct rs_tcp_piece_head head = { .word = RS_TCP_PIECE | 1 << 20 };
+	const struct rs_tcp_piece_head head = { .word = RS_TCP_PIECE | 1 << 20, .followed = true };
 
 	assert_int_equal(write(far_end, &head, sizeof(head)), sizeof(head));
 	frames_of_a_poll();
@@ -125,6 +86,17 @@ static void long_piece_is_read_less_often_until_its_end_is_near(void **state)
 	while (rs_tcp_stream_of(path)->landing.left > 65536)
 		assert_int_equal(bytes_of_a_poll(8192, 40 * RS_MICROSECOND), 8192);
 	assert_int_equal(bytes_of_a_poll(100, 0), 100);
+}
+
+static void piece_that_none_follows_is_read_sooner(void **state)
+{
+	const struct rs_tcp_piece_head head = { .word = RS_TCP_PIECE | 256 << 10 };
+
+	assert_int_equal(write(far_end, &head, sizeof(head)), sizeof(head));
+	frames_of_a_poll();
+	assert_int_equal(bytes_of_a_poll(100, 0), 100);
+	assert_int_equal(bytes_of_a_poll(100, 3 * RS_MICROSECOND), 0);
+	assert_int_equal(bytes_of_a_poll(100, 3 * RS_MICROSECOND), 200);
 }
 
 static int low_mark(void)
@@ -156,7 +128,7 @@ static void expect_frames_for_many_peers_to_share_a_block(enum rs_urgency urgenc
 	for (uint32_t i = 0; i < PEERS; i++) {
 		const uint32_t frame = i;
 
-		paths[i] = open_path(&ends[i]);
+		paths[i] = open_path(path->events, &ends[i]);
 		assert_true(tcp->ops->send(paths[i], &frame, sizeof(frame), urgency));
 	}
 	for (size_t i = 0; i < PEERS; i++)
@@ -264,8 +236,8 @@ static void nobody_sleeps_on_an_answer_that_waits(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup_teardown(long_piece_is_read_less_often_until_its_end_is_near,
-						set_up, tear_down),
+		fixture_test(long_piece_is_read_less_often_until_its_end_is_near),
+		fixture_test(piece_that_none_follows_is_read_sooner),
 		fixture_test(what_follows_comes_at_the_next_poll_and_nobody_sleeps_on_it),
 		fixture_test(stream_that_is_not_polled_makes_no_pause),
 		fixture_test(low_water_mark_is_raised_only_while_the_stream_is_polled),

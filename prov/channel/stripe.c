@@ -155,6 +155,8 @@ static bool send_piece(struct rs_transfer *source, struct rs_path *path, struct 
 	piece->lent = fresh && piece->length > 1 && rs_lending_lends(source, path);
 	if (fresh && (piece->lent || source->loans))
 		piece->length -= piece->offset + piece->length == source->wanted;
+	piece->followed = source->channel->outflow_bytes > piece->length + 1ULL &&
+			  rs_stripe_only_carrier(source->channel);
 	return path->ops->send_piece(path, piece, &source->buffer);
 }
 

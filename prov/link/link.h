@@ -38,6 +38,7 @@ struct rs_piece {
 	uint64_t offset;
 	uint32_t length;
 	bool lent; /* the sender's link may go on reading it until it has landed, or is recalled */
+	bool followed; /* on its path by another piece, at the next poll if not before */
 };
 
 /* What a link needs to fetch a peer's buffer directly. All zero: it cannot be fetched so. */

@@ -63,7 +63,8 @@ static ssize_t deliver_one(struct rs_tcp_stream *stream, const char *bytes, size
 	stream->wary = WARY_READ;
 	stream->piece = (struct rs_piece){ .sink = head.sink,
 					   .offset = head.offset,
-					   .length = head.word & ~RS_TCP_PIECE };
+					   .length = head.word & ~RS_TCP_PIECE,
+					   .followed = head.followed };
 	*landing = (struct rs_tcp_progress){ .buffer = path->events->place(path, &stream->piece),
 					     .offset = head.offset,
 					     .left = stream->piece.length };

@@ -9,10 +9,14 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/compiler.h"
 #include "base/socket.h"
 
 /* One user's pipes share 64 MiB, beyond which new ones are tiny. At 64 KiB a copy is faster. */
 #define PIPE_SIZE (256 << 10)
+#define PAGE 4096
+/* The kernel hands a socket so many at a time, and each such step ends a packet. */
+#define PAGES_IN_A_STEP 16
 
 static ssize_t fill(const struct rs_lender *lender, struct iovec bytes)
 {
@@ -65,22 +69,28 @@ static bool is_able(struct rs_lender *lender)
 	return lender->state == RS_LENDER_READY;
 }
 
-static size_t pass(struct rs_lender *lender, int socket, struct iovec bytes, bool more, int *error)
+static size_t pass(struct rs_lender *lender, int socket, struct iovec bytes, size_t packet,
+		   int *error)
 {
-	size_t sent = 0;
+	char *start = bytes.iov_base;
+	size_t sent = 0, piped = 0;
 
 	while (sent < bytes.iov_len) {
-		size_t left = bytes.iov_len - sent;
-		ssize_t held = fill(lender, (struct iovec){ (char *)bytes.iov_base + sent, left });
-		unsigned int flags = more || (size_t)held < left ? SPLICE_F_MORE : 0;
+		size_t step = PAGES_IN_A_STEP * (size_t)PAGE - (uintptr_t)(start + sent) % PAGE;
 		ssize_t taken;
 
-		if (held <= 0)
+		step = rs_min(rs_min(step, packet), bytes.iov_len - sent);
+		if (piped < sent + step) {
+			taken = fill(lender,
+				     (struct iovec){ start + piped, bytes.iov_len - piped });
+			piped += taken > 0 ? taken : 0;
+			step = rs_min(step, piped - sent);
+		}
+		if (!step)
 			break;
-		taken = splice(lender->pipe[0], NULL, socket, NULL, held,
-			       flags | SPLICE_F_NONBLOCK);
+		taken = splice(lender->pipe[0], NULL, socket, NULL, step, SPLICE_F_NONBLOCK);
 		sent += taken > 0 ? taken : 0;
-		if (taken < held) {
+		if (taken < (ssize_t)step) {
 			*error = taken < 0 ? errno : EAGAIN;
 			/* A new pipe costs less than reading this one. */
 			rs_lender_close(lender);
@@ -97,7 +107,7 @@ static bool is_refusal(int error)
 }
 
 /* There is no MSG_NOSIGNAL here, so the signal is blocked, and taken if this may have raised it. */
-size_t rs_lender_send(struct rs_lender *lender, int socket, struct iovec bytes, bool more,
+size_t rs_lender_send(struct rs_lender *lender, int socket, struct iovec bytes, size_t packet,
 		      int *error)
 {
 	sigset_t broken_pipe, before, pending;
@@ -112,7 +122,7 @@ size_t rs_lender_send(struct rs_lender *lender, int socket, struct iovec bytes, 
 	pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
 	if (sigismember(&before, SIGPIPE))
 		sigpending(&pending);
-	sent = pass(lender, socket, bytes, more, error);
+	sent = pass(lender, socket, bytes, packet, error);
 	if (sent < bytes.iov_len && !sigismember(&pending, SIGPIPE))
 		sigtimedwait(&broken_pipe, NULL, &(struct timespec){ 0 });
 	pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -20,9 +20,10 @@ void rs_lender_close(struct rs_lender *lender);
 
 /*
  * As a nonblocking send() that raises no signal. Returns how many bytes @socket took. If not all,
- * it sets *@error to an errno, which is ENOTSUP if the rest has to be copied.
+ * it sets *@error to an errno, which is ENOTSUP if the rest has to be copied. The socket
+ * gets at most a @packet at a time.
  */
-size_t rs_lender_send(struct rs_lender *lender, int socket, struct iovec bytes, bool more,
+size_t rs_lender_send(struct rs_lender *lender, int socket, struct iovec bytes, size_t packet,
 		      int *error);
 
 #endif

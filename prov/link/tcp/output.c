@@ -1,17 +1,15 @@
 /* output.c: writing to a stream: a lone frame at once, a burst in one call, pieces with no copy. */
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include "base/socket.h"
 #include "link/tcp/stream.h"
 
 /* So many frames go at once. More, close together and with no poll between, are a burst. */
 #define LONE_FRAMES 1
-#define GATHER_LIMIT 61440
 /* Copying a frame this large would cost more than the call that it saves. */
 #define DIRECT_SIZE 16384
-#define DIRECT_SIZE_IN_BURST 49152
+/* What is left of a packet for a lent piece's head, and for the little that may wait before it. */
+#define HEADS_IN_A_PACKET 512
 
 struct rs_tcp_spill {
 	struct rs_buffer buffer;
@@ -34,12 +32,9 @@ void rs_tcp_drop_output(struct rs_tcp_stream *stream)
 }
 
 /* Returns how many bytes the socket took. If not all, the stream is now blocked or has failed. */
-static size_t note_write(struct rs_tcp_stream *stream, size_t written, int error, bool more)
+static size_t note_write(struct rs_tcp_stream *stream, size_t written, int error)
 {
-	if (written) {
-		stream->corked = more;
-		stream->mark.wrote = true;
-	}
+	stream->mark.wrote |= written != 0;
 	if (error && error != EAGAIN && error != EINTR) {
 		rs_tcp_fail(stream, error);
 		return 0;
@@ -63,8 +58,8 @@ static size_t write_some(struct rs_tcp_stream *stream, struct iovec *iov, size_t
 	written = count == 1 ? send(stream->watch.fd, iov->iov_base, length, flags)
 			     : sendmsg(stream->watch.fd, &message, flags);
 	if (written < 0)
-		return note_write(stream, 0, errno, more);
-	return note_write(stream, written, (size_t)written < length ? EAGAIN : 0, more);
+		return note_write(stream, 0, errno);
+	return note_write(stream, written, (size_t)written < length ? EAGAIN : 0);
 }
 
 static size_t add_stretch(struct iovec *iov, size_t count, const char *bytes, size_t length)
@@ -109,9 +104,9 @@ static void flush_loan(struct rs_tcp_stream *stream)
 {
 	struct rs_tcp_progress *piece = &stream->leaving;
 	struct iovec rest = { (char *)piece->buffer->iov->iov_base + piece->offset, piece->left };
-	bool more = stream->out.block;
 	int error;
-	size_t sent = rs_lender_send(&stream->tcp->lender, stream->watch.fd, rest, more, &error);
+	size_t sent = rs_lender_send(&stream->tcp->lender, stream->watch.fd, rest,
+				     stream->packet - HEADS_IN_A_PACKET, &error);
 
 	stream->has_lent = true;
 	if (stream->tcp->lender.state == RS_LENDER_UNABLE)
@@ -119,7 +114,7 @@ static void flush_loan(struct rs_tcp_stream *stream)
 	piece->lent = sent < piece->left && error != ENOTSUP;
 	piece->offset += sent;
 	piece->left -= sent;
-	note_write(stream, sent, piece->lent ? error : 0, more);
+	note_write(stream, sent, piece->lent ? error : 0);
 	if (!piece->left)
 		end_piece(stream);
 }
@@ -134,14 +129,6 @@ void rs_tcp_flush(struct rs_tcp_stream *stream)
 			return;
 	}
 	flush_copies(stream);
-}
-
-/* Setting the option again sends what the kernel has held back. */
-void rs_tcp_uncork(struct rs_tcp_stream *stream)
-{
-	if (stream->corked && stream->state != RS_TCP_CLOSED)
-		rs_socket_set(stream->watch.fd, IPPROTO_TCP, TCP_NODELAY, 1);
-	stream->corked = false;
 }
 
 void rs_tcp_flush_if_free(struct rs_tcp_stream *stream)
@@ -168,20 +155,25 @@ static bool make_room(struct rs_tcp_stream *stream, size_t length)
 	return true;
 }
 
-/* Writes what is queued and then @frame, and queues what the socket does not take. */
-static void write_through(struct rs_tcp_stream *stream, const char *frame, size_t length, bool more)
+/* Writes what is queued and then @frame, but for their @rest. Queues what is not written. */
+static void write_through(struct rs_tcp_stream *stream, const char *frame, size_t length,
+			  size_t rest)
 {
 	struct rs_spool *out = &stream->out;
-	size_t queued = rs_spool_length(out);
-	struct iovec iov[] = { { out->block + out->start, queued }, { (void *)frame, length } };
-	size_t written = write_some(stream, iov, rs_count_of(iov), more);
+	size_t all = rs_spool_length(out) + length - rest;
+	size_t queued = rs_min(rs_spool_length(out), all);
+	struct iovec iov[] = { { out->block + out->start, queued },
+			       { (void *)frame, all - queued } };
+	size_t written = write_some(stream, iov, rs_count_of(iov), false);
 	size_t of_frame = written - rs_min(written, queued);
 
 	if (stream->error)
 		return;
 	out->start += written - of_frame;
-	rs_spool_append(&stream->out, frame + of_frame, length - of_frame);
 	if (out->start == out->end)
+		out->start = out->end = 0;
+	rs_spool_append(out, frame + of_frame, length - of_frame);
+	if (!out->end)
 		rs_spool_drop(out, &stream->tcp->blocks);
 }
 
@@ -222,6 +214,7 @@ RS_INLINE bool send_frame(struct rs_tcp_stream *stream, const void *head, size_t
 			  const void *tail, size_t length, enum rs_urgency urgency)
 {
 	uint32_t word = head_length + length;
+	size_t all;
 	bool burst;
 
 	if (!make_room(stream, sizeof(word) + word))
@@ -239,13 +232,16 @@ RS_INLINE bool send_frame(struct rs_tcp_stream *stream, const void *head, size_t
 	rs_ride_end(&stream->ride, &stream->tcp->habit, true);
 	burst = continues_a_burst(stream);
 	revisit_at_next_poll(stream);
-	if (length >= (burst ? DIRECT_SIZE_IN_BURST : DIRECT_SIZE)) {
-		/* The kernel then joins this frame's last few bytes to the next one's first. */
-		write_through(stream, tail, length, burst);
+	all = rs_spool_length(&stream->out) + length;
+	if (burst && all < stream->packet) {
+		rs_spool_append(&stream->out, tail, length);
+		return true;
+	}
+	if (burst || length >= DIRECT_SIZE) {
+		write_through(stream, tail, length,
+			      burst ? rs_tcp_packet_rest(all, stream->packet) : 0);
 	} else {
 		rs_spool_append(&stream->out, tail, length);
-		if (burst && rs_spool_length(&stream->out) < GATHER_LIMIT)
-			return true;
 		rs_tcp_flush(stream);
 	}
 	rs_burst_note_call(&stream->burst, &stream->tcp->sent_at);
@@ -264,13 +260,45 @@ bool rs_tcp_send_parts(struct rs_path *path, const void *head, size_t head_lengt
 			  RS_SEND_NOW);
 }
 
+/* Writes the piece that is leaving, and queues its last @rest bytes for the next call. */
+static void write_piece(struct rs_tcp_stream *stream, size_t rest)
+{
+	struct rs_tcp_progress *piece = &stream->leaving;
+	const struct rs_buffer *buffer = piece->buffer;
+	uint64_t offset = piece->offset + piece->left - rest;
+	struct rs_spool *out = &stream->out;
+
+	piece->left -= rest;
+	if (piece->left)
+		rs_tcp_flush(stream);
+	else
+		end_piece(stream);
+	if (piece->left) {
+		/* The socket is full, and the kernel joins what it holds. */
+		piece->left += rest;
+	} else if (rest && make_room(stream, rest) && !stream->error) {
+		rs_buffer_read(buffer, offset, out->block + out->end, rest);
+		out->end += rest;
+	}
+}
+
+/* Of a piece whose head is queued. */
+static size_t rest_of(const struct rs_tcp_stream *stream, const struct rs_piece *piece)
+{
+	size_t all = rs_spool_length(&stream->out) + piece->length;
+	size_t rest = piece->followed && !piece->lent ? rs_tcp_packet_rest(all, stream->packet) : 0;
+
+	return rest == all ? piece->length : rest < piece->length ? rest : 0;
+}
+
 bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		       const struct rs_buffer *buffer)
 {
 	struct rs_tcp_stream *stream = rs_tcp_stream_of(path);
 	struct rs_tcp_piece_head head = { .word = piece->length | RS_TCP_PIECE,
 					  .sink = piece->sink,
-					  .offset = piece->offset };
+					  .offset = piece->offset,
+					  .followed = piece->followed };
 
 	/* A stream that has failed would swallow a whole transfer before it is found out. */
 	if (stream->blocked || stream->piece_bytes >= RS_PIECE_BYTES_PER_POLL ||
@@ -289,7 +317,7 @@ bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 						    .lent = piece->lent };
 	stream->piece_bytes += piece->length;
 	revisit_at_next_poll(stream);
-	rs_tcp_flush(stream);
+	write_piece(stream, rest_of(stream, piece));
 	return true;
 }
 

@@ -15,6 +15,8 @@
 #define POLLS_PER_THIN_READ 4
 /* In bytes a nanosecond: no one connection brings them so fast. */
 #define FASTEST_FILLING 16
+/* A piece that no other follows is waited for, and its copy should end soon after it has come. */
+#define HASTE_FOR_THE_LAST 3
 #define LONGEST_FILLING (32 * RS_MICROSECOND)
 #define LARGEST_PACKET 65536
 
@@ -241,9 +243,10 @@ static bool end_bursts(struct rs_tcp *tcp)
 		rs_list_remove(&stream->recent_node);
 		rs_list_remove(&stream->urgent_node);
 		stream->piece_bytes = 0;
-		rs_tcp_flush_if_free(stream);
-		rs_tcp_uncork(stream);
 		active |= tell_of_room(stream);
+		/* A further piece has taken along what waited, and its own end may wait in turn. */
+		if (!stream->piece_bytes)
+			rs_tcp_flush_if_free(stream);
 	}
 	return active;
 }
@@ -270,14 +273,17 @@ static bool is_worth_a_read(const struct rs_tcp_stream *stream)
  */
 static bool is_left_to_fill(struct rs_tcp_stream *stream)
 {
-	uint64_t now;
+	uint64_t now, filling;
 
 	if (rs_likely(!is_amid_a_long_piece(stream)))
 		return false;
 	now = rs_clock_now();
 	if (now < stream->read_at)
 		return true;
-	stream->read_at = now + rs_min(stream->landing.left / FASTEST_FILLING, LONGEST_FILLING);
+	filling = stream->landing.left / FASTEST_FILLING;
+	if (!stream->piece.followed)
+		filling /= HASTE_FOR_THE_LAST;
+	stream->read_at = now + rs_min(filling, LONGEST_FILLING);
 	return false;
 }
 
@@ -326,6 +332,7 @@ struct rs_tcp_stream *rs_tcp_stream_make(struct rs_tcp *tcp, int fd)
 		.path = { .ops = &rs_tcp_ops, .link = &tcp->link },
 		.tcp = tcp,
 		.watch = { .fd = fd, .ready = on_ready },
+		.packet = RS_TCP_USUAL_PACKET,
 	};
 	rs_list_init(&stream->closing.node);
 	rs_list_init(&stream->hot_node);

@@ -6,6 +6,7 @@
 #include "link/closing.h"
 #include "link/tcp/loan.h"
 #include "link/tcp/mark.h"
+#include "link/tcp/packet.h"
 #include "link/tcp/ride.h"
 #include "link/tcp/tcp.h"
 #include "link/urgent.h"
@@ -18,8 +19,9 @@ struct RS_PACKED rs_tcp_piece_head {
 	uint64_t sink;
 	uint64_t offset;
 	uint16_t origin; /* 0; or if it is lent, 1 more than the offset of its start in a page */
+	uint8_t followed;
 	/* A write often starts a page of the kernel, as buffers do: see RS_SLOW_DISTANCE. */
-	uint8_t reserved[42];
+	uint8_t reserved[41];
 };
 
 #define RS_TCP_BURST_GAP (10 * RS_MICROSECOND)
@@ -81,10 +83,10 @@ struct rs_tcp_stream {
 	bool has_lent; /* so the link's pipe gives its descriptors back with it */
 	int error;     /* of a write: the next read reports it */
 	unsigned int idle_polls;
-	uint16_t wary; /* of reading a piece into the block: see input.c */
+	uint16_t wary;	 /* of reading a piece into the block: see input.c */
+	uint16_t packet; /* see packet.h */
 	struct rs_tcp_mark mark;
 	bool blocked; /* the socket is full */
-	bool corked;  /* the kernel was told to wait for more */
 	bool refused; /* the owner waits for the room event */
 	struct rs_list hot_node;
 	struct rs_closing_path closing; /* its node serves among the closed too */
@@ -138,7 +140,6 @@ bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 		       const struct rs_buffer *buffer);
 void rs_tcp_flush(struct rs_tcp_stream *stream);
 void rs_tcp_flush_if_free(struct rs_tcp_stream *stream);
-void rs_tcp_uncork(struct rs_tcp_stream *stream);
 void rs_tcp_spill(struct rs_tcp_stream *stream);
 void rs_tcp_drop_output(struct rs_tcp_stream *stream);
 
