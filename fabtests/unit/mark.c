@@ -23,10 +23,20 @@ static int read_on(int period)
 	return changes;
 }
 
-static void dialogue_keeps_the_mark_high_though_a_message_takes_three_reads(void **state)
+static void dialogue_keeps_the_mark_high_though_some_turns_take_two_reads(void **state)
 {
-	assert_int_equal(read_on(1) + read_on(3), 0);
+	for (int turn = 0; turn < 1000; turn++) {
+		mark.wrote = true;
+		assert_false(rs_tcp_mark_note_read(&mark));
+		assert_false(turn % 3 == 0 && rs_tcp_mark_note_read(&mark));
+	}
 	assert_int_equal(rs_tcp_mark_bytes(&mark), RS_TCP_HIGH_MARK);
+}
+
+static void turns_of_two_reads_lower_it(void **state)
+{
+	assert_int_equal(read_on(2), 1);
+	assert_int_equal(rs_tcp_mark_bytes(&mark), 1);
 }
 
 static void stream_lowers_it_once_despite_its_acknowledgements(void **state)
@@ -41,7 +51,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(
-			dialogue_keeps_the_mark_high_though_a_message_takes_three_reads, set_up),
+			dialogue_keeps_the_mark_high_though_some_turns_take_two_reads, set_up),
+		cmocka_unit_test_setup(turns_of_two_reads_lower_it, set_up),
 		cmocka_unit_test_setup(stream_lowers_it_once_despite_its_acknowledgements, set_up),
 	};
 

@@ -3,7 +3,7 @@
  *
  * Below the mark it does so as the packet arrives. Otherwise it often leaves that to the read,
  * which holds up a message that is to be replied to. But a stream needs fewer acknowledgements that
- * way.
+ * way, and one that is made on arrival holds up a packet that follows.
  */
 #ifndef RS_LINK_TCP_MARK_H
 #define RS_LINK_TCP_MARK_H
@@ -12,12 +12,11 @@
 
 /* The full packets of a bulk transfer are above it. */
 #define RS_TCP_HIGH_MARK 60000
-/* So many reads with nothing written between them make a stream. */
-#define RS_TCP_STREAM_READS 8
+#define RS_TCP_STREAM_LEAD 16
 
 /* It starts all zero, as a dialogue. */
 struct rs_tcp_mark {
-	uint8_t lead; /* of reads over writes, each of which makes up for two */
+	uint8_t lead; /* 2 more for a read that follows a read, and 1 less for one after a write */
 	bool wrote;   /* since the last read */
 	bool streaming;
 };
@@ -32,10 +31,10 @@ static inline bool rs_tcp_mark_note_read(struct rs_tcp_mark *mark)
 {
 	bool before = mark->streaming;
 
-	mark->lead = mark->wrote ? mark->lead - rs_min(mark->lead, 2)
-				 : rs_min(mark->lead + 1U, RS_TCP_STREAM_READS);
+	mark->lead = mark->wrote ? mark->lead - rs_min(mark->lead, 1)
+				 : rs_min(mark->lead + 2U, RS_TCP_STREAM_LEAD);
 	mark->wrote = false;
-	mark->streaming = before ? mark->lead : mark->lead == RS_TCP_STREAM_READS;
+	mark->streaming = before ? mark->lead : mark->lead == RS_TCP_STREAM_LEAD;
 	return mark->streaming != before;
 }
 

@@ -293,13 +293,15 @@ static bool poll_streams(struct rs_probe *probe)
 	bool active = !rs_list_empty(&tcp->recent) && end_bursts(tcp);
 
 	rs_list_for_each_safe(stream, &tcp->hot, struct rs_tcp_stream, hot_node) {
+		bool resumes = stream->paused;
+
 		if (!stream->hot) {
 			rs_list_remove(&stream->hot_node);
 		} else if (is_left_to_fill(stream)) {
 			continue;
 		} else if (is_worth_a_read(stream) && receive(stream)) {
 			stream->idle_polls = 0;
-			if (rs_tcp_mark_note_read(&stream->mark) && stream->hot)
+			if (!resumes && rs_tcp_mark_note_read(&stream->mark) && stream->hot)
 				set_low_mark(stream, rs_tcp_mark_bytes(&stream->mark));
 			active = true;
 		} else if (++stream->idle_polls == IDLE_POLLS_TO_COOL) {
