@@ -18,14 +18,7 @@ extern struct sim_side sim_sides[2];
 /* Runs a story under several seeds. sim_setup then has two hosts, which it starts. */
 void sim_pair_run(void **state);
 
-#define PAIR_STORY(function)                                  \
-	{                                                     \
-		.name = #function, .test_func = sim_pair_run, \
-		.initial_state = &(struct sim_scenario)       \
-		{                                             \
-			function                              \
-		}                                             \
-	}
+#define PAIR_STORY(function) SCENARIO_RUN_BY(sim_pair_run, function)
 
 /* Opens an endpoint on each host. Those of the first kind list each other. */
 void sim_pair_open(void);

@@ -25,14 +25,15 @@ struct sim_scenario {
 
 void sim_scenario_run(void **state);
 
-#define SCENARIO(function)                                        \
-	{                                                         \
-		.name = #function, .test_func = sim_scenario_run, \
-		.initial_state = &(struct sim_scenario)           \
-		{                                                 \
-			function                                  \
-		}                                                 \
+/* A test whose @runner gets that scenario as its state. */
+#define SCENARIO_RUN_BY(runner, function)                                                         \
+	{                                                                                         \
+		.name = #function, .test_func = (runner), .initial_state = &(struct sim_scenario) \
+		{                                                                                 \
+			function                                                                  \
+		}                                                                                 \
 	}
+#define SCENARIO(function) SCENARIO_RUN_BY(sim_scenario_run, function)
 
 static inline double in_ms(uint64_t time)
 {

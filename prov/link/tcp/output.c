@@ -288,7 +288,10 @@ static size_t rest_of(const struct rs_tcp_stream *stream, const struct rs_piece 
 	size_t all = rs_spool_length(&stream->out) + piece->length;
 	size_t rest = piece->followed && !piece->lent ? rs_tcp_packet_rest(all, stream->packet) : 0;
 
-	return rest == all ? piece->length : rest < piece->length ? rest : 0;
+	if (rest == all)
+		return piece->length;
+	/* One that reaches back into the head is not worth keeping apart. */
+	return rest < piece->length ? rest : 0;
 }
 
 bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
