@@ -39,6 +39,6 @@ command -v valgrind >/dev/null || tap_missing_all small_message_keeps_to_its_bud
 	tap_skip_all 'the budgets are for GCC 12 with -g -O2 on x86-64'
 
 # A reader that is asked to own its lines takes 4 more. That choice is timed: leave room for both.
-tap_test small_message_keeps_to_its_budget shm 440
+tap_test small_message_keeps_to_its_budget shm 452
 tap_test small_message_keeps_to_its_budget tcp 1750
 tap_done

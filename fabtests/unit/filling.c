@@ -158,7 +158,7 @@ static void long_records_are_owned_only_for_a_large_gain(void **state)
 	make_fastest(RS_COPY_WHOLE);
 	times[RS_SHM_UNOWNED] = 350;
 	send_bytes(4 * MIB, LONGER, 0);
-	assert_in_range(shared.own_limit, SHORTER, LENGTH - 1);
+	assert_in_range(shared.own_limit, LENGTH, RS_SHM_SMALL_PIECE - 1);
 	times[RS_SHM_UNOWNED] = 450;
 	send_bytes(12 * MIB, LONGER, 0);
 	assert_true(shared.own_limit >= LONGER);

@@ -201,6 +201,8 @@ RS_INLINE void rs_channel_commit_with(struct rs_channel *channel, void *frame, c
 	char *to = (char *)frame + head_length;
 
 	if (rs_unlikely(length > RS_POLLED_PAYLOAD) && channel->in_place) {
+		/* It is read last, and would miss only when all the rest has come. */
+		__builtin_prefetch(payload);
 		rs_path_fill(channel->in_place, to + RS_POLLED_PAYLOAD,
 			     (const char *)payload + RS_POLLED_PAYLOAD, length - RS_POLLED_PAYLOAD);
 		memcpy(frame, head, head_length);

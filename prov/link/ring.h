@@ -64,6 +64,7 @@ struct rs_rings {
 	_Atomic uint64_t *consumed;	    /* where it learns how far that is */
 	const _Atomic uint32_t *own_limit; /* of the records whose lines it wants this end to own */
 	uint8_t said;			   /* lines of a small record, if none has come since */
+	bool went_on;			   /* the last one followed another with none between */
 	bool in_dialogue;		   /* one had gone when the last records came */
 	bool stirred;			   /* one came since its link last cleared this */
 };
@@ -215,15 +216,20 @@ RS_INLINE bool rs_ring_take(struct rs_ring_reader *reader, uint64_t word, struct
 
 /*
  * After a small record: an MPI does so much between two that their misses would not overlap. In a
- * dialogue it would make the reader miss.
+ * dialogue it would make the reader miss, unless this end's last turn went on beyond one record.
  */
 RS_INLINE void rs_rings_write_ahead(struct rs_rings *rings, uint8_t lines)
 {
 	const struct rs_ring_writer *writer = &rings->writer;
 
-	if (rings->said)
+	if (rings->said) {
 		rs_prefetch_to_write(
 			rs_ring_word(writer->bytes, writer->head + RS_RING_WRITE_AHEAD));
+		rings->went_on = true;
+	} else if (rs_unlikely(rings->went_on)) {
+		rs_prefetch_to_write(rs_ring_word(writer->bytes, writer->head));
+		rings->went_on = false;
+	}
 	rings->said = lines;
 }
 

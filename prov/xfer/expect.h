@@ -45,6 +45,25 @@ RS_INLINE struct rs_pattern rs_plain_pattern(const struct rs_plain_receive *plai
 				    source ? source->index : RS_ANY_SOURCE };
 }
 
+/*
+ * For a tagged one with no other waiting, which is likely to be filled next. The start of its buffer
+ * is fetched while the message is on its way: an MPI's next locked instruction would wait for it.
+ */
+RS_INLINE void rs_plain_prepare(struct rs_receiver *receiver, const struct rs_plain_receive *plain,
+				struct rs_peer *source)
+{
+	rs_prefetch_to_write(plain->buffer);
+	if (rs_unlikely(plain->length > RS_CACHE_LINE)) {
+		for (size_t at = RS_CACHE_LINE; at < rs_min(plain->length, RS_COPY_STEP);
+		     at += RS_CACHE_LINE)
+			rs_prefetch_to_write((char *)plain->buffer + at);
+	}
+	if (source && receiver->completions &&
+	    rs_unlikely(receiver->completions->partner != source) &&
+	    receiver == receiver->endpoint->receivers && rs_plain_suits(receiver))
+		rs_plain_make_partner(receiver, source);
+}
+
 /* For one that matches no message. It leaves no task. */
 RS_INLINE bool rs_plain_queue(struct rs_receiver *receiver, const struct rs_plain_receive *plain,
 			      struct rs_peer *source)
@@ -62,11 +81,8 @@ RS_INLINE bool rs_plain_queue(struct rs_receiver *receiver, const struct rs_plai
 	receive->buffer.count = 1;
 	receive->buffer.length = plain->length;
 	receive->buffer.iov[0] = (struct iovec){ plain->buffer, plain->length };
-	if (plain->tagged && source && receiver->completions &&
-	    rs_unlikely(receiver->completions->partner != source) &&
-	    rs_list_empty(&inbox->posted[true].items) &&
-	    receiver == receiver->endpoint->receivers && rs_plain_suits(receiver))
-		rs_plain_make_partner(receiver, source);
+	if (plain->tagged && rs_list_empty(&inbox->posted[true].items))
+		rs_plain_prepare(receiver, plain, source);
 	rs_posted_add(&inbox->posted[plain->tagged], &receive->posted);
 	return true;
 }

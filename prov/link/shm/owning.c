@@ -21,7 +21,9 @@ _Static_assert(TIMED_END < RS_RING_FIRST_LIMIT, "any ring can be timed");
 
 static uint32_t longest_to_own(uint8_t way)
 {
-	return way == RS_SHM_UNOWNED || way == RS_COPY_PAST_CACHE ? RS_SHM_UNFILLED : UINT32_MAX;
+	if (way == RS_SHM_UNOWNED)
+		return RS_SHM_ALWAYS_OWNED;
+	return way == RS_COPY_PAST_CACHE ? RS_SHM_UNFILLED : UINT32_MAX;
 }
 
 bool rs_shm_has_all_owned(const struct rs_shm_pair *pair, uint8_t way)

@@ -108,6 +108,8 @@ enum rs_shm_phase {
 
 /* Beside the ways of rs_copy_by(): RS_COPY_WHOLE, with the reader owning only shorter records. */
 #define RS_SHM_UNOWNED RS_COPY_WAYS
+/* Up to this length its stores cost the reader less than they save, which no writer can time. */
+#define RS_SHM_ALWAYS_OWNED RS_LONG_COPY
 #define RS_SHM_WAYS (RS_COPY_WAYS + 1)
 /* The longest record that is always written with vector stores. */
 #define RS_SHM_UNFILLED (RS_COPY_STEP + RS_SHM_APART)
