@@ -2,10 +2,34 @@
 #include "clock.h"
 #include "streams.h"
 
+#include <sys/ioctl.h>
+
 #define PAUSE 1
 #define PEERS 30
 
-static int frames;
+static int frames, reads, glances;
+static bool denies_glances, hides_bytes;
+
+ssize_t __real_recv(int fd, void *bytes, size_t length, int flags);
+int __real_getsockopt(int fd, int level, int name, void *value, socklen_t *size);
+
+ssize_t __wrap_recv(int fd, void *bytes, size_t length, int flags)
+{
+	reads++;
+	return __real_recv(fd, bytes, length, flags);
+}
+
+/* A Unix socket's bytes are charged to their sender, so this answers as one of TCP's would. */
+int __wrap_getsockopt(int fd, int level, int name, void *value, socklen_t *size)
+{
+	if (name != SO_MEMINFO)
+		return __real_getsockopt(fd, level, name, value, size);
+	glances++;
+	memset(value, 0, *size);
+	if (denies_glances)
+		return -1;
+	return hides_bytes ? 0 : ioctl(fd, FIONREAD, value);
+}
 
 static const struct rs_buffer *place_nowhere(struct rs_path *from, const struct rs_piece *piece)
 {
@@ -22,6 +46,7 @@ static int set_up(void **state)
 {
 	static const struct rs_path_events events = { .frame = on_frame, .place = place_nowhere };
 
+	denies_glances = hides_bytes = false;
 	return open_link(&events);
 }
 
@@ -97,6 +122,68 @@ static void piece_that_none_follows_is_read_sooner(void **state)
 	assert_int_equal(bytes_of_a_poll(100, 0), 100);
 	assert_int_equal(bytes_of_a_poll(100, 3 * RS_MICROSECOND), 0);
 	assert_int_equal(bytes_of_a_poll(100, 3 * RS_MICROSECOND), 200);
+}
+
+/* Returns how many polls, with @gap between them, it takes to find a frame that is sent now. */
+static int polls_for_a_frame(uint64_t gap)
+{
+	int polls = 0;
+
+	send_frame(0);
+	do {
+		assert_in_range(++polls, 1, 2000);
+		now += gap;
+	} while (!frames_of_a_poll());
+	return polls;
+}
+
+static void idle_polls(int count, uint64_t gap)
+{
+	while (count--) {
+		now += gap;
+		assert_int_equal(frames_of_a_poll(), 0);
+	}
+}
+
+static void socket_in_a_dialogue_is_read_only_once_it_holds_something(void **state)
+{
+	polls_for_a_frame(0);
+	idle_polls(5, 50);
+	reads = glances = 0;
+	idle_polls(200, 50);
+	assert_int_equal(reads, 0);
+	assert_in_range(glances, 10, 25);
+	assert_in_range(polls_for_a_frame(50), 1, 12);
+	assert_int_equal(reads, 1);
+}
+
+static void socket_is_read_where_a_glance_is_denied(void **state)
+{
+	polls_for_a_frame(0);
+	idle_polls(5, 50);
+	denies_glances = true;
+	assert_in_range(polls_for_a_frame(50), 1, 12);
+}
+
+/* As with a reset, the socket has something to tell and holds nothing. */
+static void what_no_glance_shows_is_found_by_any_caller(void **state)
+{
+	polls_for_a_frame(0);
+	hides_bytes = true;
+	idle_polls(5, 50);
+	assert_in_range(polls_for_a_frame(50), 100, 1024);
+	idle_polls(5, 50);
+	assert_in_range(polls_for_a_frame(5 * RS_MICROSECOND), 1, 4);
+}
+
+static void stream_is_read_with_no_glance(void **state)
+{
+	for (int i = 0; i < 20; i++)
+		polls_for_a_frame(0);
+	idle_polls(5, 50);
+	glances = 0;
+	assert_in_range(polls_for_a_frame(0), 1, 4);
+	assert_int_equal(glances, 0);
 }
 
 static int low_mark(void)
@@ -238,6 +325,10 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		fixture_test(long_piece_is_read_less_often_until_its_end_is_near),
 		fixture_test(piece_that_none_follows_is_read_sooner),
+		fixture_test(socket_in_a_dialogue_is_read_only_once_it_holds_something),
+		fixture_test(socket_is_read_where_a_glance_is_denied),
+		fixture_test(what_no_glance_shows_is_found_by_any_caller),
+		fixture_test(stream_is_read_with_no_glance),
 		fixture_test(what_follows_comes_at_the_next_poll_and_nobody_sleeps_on_it),
 		fixture_test(stream_that_is_not_polled_makes_no_pause),
 		fixture_test(low_water_mark_is_raised_only_while_the_stream_is_polled),

@@ -10,15 +10,6 @@
 #define HOT_LIMIT 2
 #define IDLE_POLLS_TO_YIELD 64
 #define IDLE_POLLS_TO_COOL 16384
-/* After so many it is read on only some polls: a caller may have work of its own between them. */
-#define IDLE_POLLS_TO_THIN 4
-#define POLLS_PER_THIN_READ 4
-/* In bytes a nanosecond: no one connection brings them so fast. */
-#define FASTEST_FILLING 16
-/* A piece that no other follows is waited for, and its copy should end soon after it has come. */
-#define HASTE_FOR_THE_LAST 3
-#define LONGEST_FILLING (32 * RS_MICROSECOND)
-#define LARGEST_PACKET 65536
 
 static int watch_for(struct rs_tcp_stream *stream, uint32_t events)
 {
@@ -256,34 +247,19 @@ static void flush_streams(struct rs_probe *probe)
 	end_bursts(rs_container_of(probe, struct rs_tcp, probe));
 }
 
-static bool is_amid_a_long_piece(const struct rs_tcp_stream *stream)
+static bool poll_stream(struct rs_tcp_stream *stream)
 {
-	return stream->landing.left > LARGEST_PACKET;
-}
+	enum rs_tcp_pace pace = rs_tcp_pace(stream);
+	bool resumes = stream->paused;
 
-static bool is_worth_a_read(const struct rs_tcp_stream *stream)
-{
-	return stream->idle_polls < IDLE_POLLS_TO_THIN || is_amid_a_long_piece(stream) ||
-	       !(stream->idle_polls % POLLS_PER_THIN_READ);
-}
-
-/*
- * Each read contends with the kernel for the socket, and may cost an acknowledgement. So amid a
- * long piece they are spaced, though never by more than its rest could take to come.
- */
-static bool is_left_to_fill(struct rs_tcp_stream *stream)
-{
-	uint64_t now, filling;
-
-	if (rs_likely(!is_amid_a_long_piece(stream)))
-		return false;
-	now = rs_clock_now();
-	if (now < stream->read_at)
+	if (pace == RS_TCP_READ && receive(stream)) {
+		stream->idle_polls = 0;
+		if (!resumes && rs_tcp_mark_note_read(&stream->mark) && stream->hot)
+			set_low_mark(stream, rs_tcp_mark_bytes(&stream->mark));
 		return true;
-	filling = stream->landing.left / FASTEST_FILLING;
-	if (!stream->piece.followed)
-		filling /= HASTE_FOR_THE_LAST;
-	stream->read_at = now + rs_min(filling, LONGEST_FILLING);
+	}
+	if (pace != RS_TCP_LET_FILL && ++stream->idle_polls == IDLE_POLLS_TO_COOL)
+		leave_to_epoll(stream);
 	return false;
 }
 
@@ -293,20 +269,10 @@ static bool poll_streams(struct rs_probe *probe)
 	bool active = !rs_list_empty(&tcp->recent) && end_bursts(tcp);
 
 	rs_list_for_each_safe(stream, &tcp->hot, struct rs_tcp_stream, hot_node) {
-		bool resumes = stream->paused;
-
-		if (!stream->hot) {
+		if (stream->hot)
+			active |= poll_stream(stream);
+		else
 			rs_list_remove(&stream->hot_node);
-		} else if (is_left_to_fill(stream)) {
-			continue;
-		} else if (is_worth_a_read(stream) && receive(stream)) {
-			stream->idle_polls = 0;
-			if (!resumes && rs_tcp_mark_note_read(&stream->mark) && stream->hot)
-				set_low_mark(stream, rs_tcp_mark_bytes(&stream->mark));
-			active = true;
-		} else if (++stream->idle_polls == IDLE_POLLS_TO_COOL) {
-			leave_to_epoll(stream);
-		}
 	}
 	if (rs_list_empty(&tcp->hot) && rs_list_empty(&tcp->recent))
 		rs_list_remove(&probe->node);

@@ -99,6 +99,7 @@ struct rs_tcp_stream {
 	struct rs_tcp_progress landing;
 	struct rs_piece piece;
 	uint64_t read_at; /* amid a long piece: when polls go on with it */
+	uint64_t glanced_at;
 
 	struct rs_spool out;
 	struct rs_tcp_progress leaving;
@@ -131,6 +132,15 @@ void rs_tcp_break(struct rs_tcp_stream *stream, int error);
 void rs_tcp_seat(struct rs_tcp_stream *stream, struct rs_tcp_bench *bench);
 /* It may break the oldest callers' paths. False: the next caller has to wait. */
 bool rs_tcp_make_room_for_a_caller(struct rs_tcp *tcp);
+
+/* pace.c: what a poll is to do with a hot stream. */
+enum rs_tcp_pace {
+	RS_TCP_READ,
+	RS_TCP_PASS,
+	RS_TCP_LET_FILL, /* the poll does not count as idle */
+};
+
+enum rs_tcp_pace rs_tcp_pace(struct rs_tcp_stream *stream);
 
 /* output.c */
 bool rs_tcp_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency);

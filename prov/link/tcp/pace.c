@@ -1,0 +1,73 @@
+/*
+ * pace.c: which polls read a busy socket.
+ *
+ * A read locks the socket, so a packet that arrives meanwhile is left to the reader, with its
+ * acknowledgement. And each look takes lines that the kernel needs for that packet.
+ */
+#include <linux/sock_diag.h>
+#include <sys/socket.h>
+
+#include "link/tcp/stream.h"
+
+/* While nothing comes: a caller may have work of its own between its polls. */
+#define POLLS_PER_THIN_READ 4
+/* In bytes a nanosecond: no one connection brings them so fast. */
+#define FASTEST_FILLING 16
+/* A piece that no other follows is waited for, and its copy should end soon after it has come. */
+#define HASTE_FOR_THE_LAST 3
+#define LONGEST_FILLING (32 * RS_MICROSECOND)
+#define LARGEST_PACKET 65536
+/* In nanoseconds: about half of what the kernel takes over a packet. */
+#define GLANCE_GAP 450
+/* A glance does not show a reset. So it is only for a caller who spins, and not for long. */
+#define LONGEST_GLANCE_GAP (10 * RS_MICROSECOND)
+#define POLLS_PER_SURE_READ 1024
+
+/* Amid a long piece reads are spaced, though never by more than its rest could take to come. */
+static RS_NOINLINE enum rs_tcp_pace pace_a_long_piece(struct rs_tcp_stream *stream)
+{
+	uint64_t now = rs_clock_now(), filling = stream->landing.left / FASTEST_FILLING;
+
+	if (now < stream->read_at)
+		return RS_TCP_LET_FILL;
+	if (!stream->piece.followed)
+		filling /= HASTE_FOR_THE_LAST;
+	stream->read_at = now + rs_min(filling, LONGEST_FILLING);
+	return RS_TCP_READ;
+}
+
+/* The one question about a socket's input that takes no lock and ignores its low-water mark. */
+static bool may_hold_bytes(int fd)
+{
+	uint32_t memory[SK_MEMINFO_RMEM_ALLOC + 1];
+	socklen_t size = sizeof(memory);
+
+	return getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &size) ||
+	       memory[SK_MEMINFO_RMEM_ALLOC];
+}
+
+/* The read that follows loses little: the kernel is still busy with the socket. */
+static RS_NOINLINE enum rs_tcp_pace glance(struct rs_tcp_stream *stream)
+{
+	uint64_t now = rs_clock_now(), gap = now - stream->glanced_at;
+
+	if (gap < GLANCE_GAP)
+		return RS_TCP_PASS;
+	stream->glanced_at = now;
+	return gap > LONGEST_GLANCE_GAP || may_hold_bytes(stream->watch.fd) ? RS_TCP_READ
+									    : RS_TCP_PASS;
+}
+
+enum rs_tcp_pace rs_tcp_pace(struct rs_tcp_stream *stream)
+{
+	unsigned int idle = stream->idle_polls;
+
+	if (rs_unlikely(stream->landing.left > LARGEST_PACKET))
+		return pace_a_long_piece(stream);
+	if (!(idle % POLLS_PER_SURE_READ) || stream->error)
+		return RS_TCP_READ;
+	if (!stream->mark.streaming)
+		return idle % POLLS_PER_THIN_READ ? RS_TCP_PASS : glance(stream);
+	return idle < POLLS_PER_THIN_READ || !(idle % POLLS_PER_THIN_READ) ? RS_TCP_READ
+									   : RS_TCP_PASS;
+}
