@@ -11,9 +11,9 @@
 #include "base/backoff.h"
 #include "link/ring.h"
 
-/* A stay takes less than a microsecond, and a poll makes one at most. */
-#define RS_LOOKS_PER_STAY 64
-#define RS_STAYS_PER_QUESTION 16
+/* A stay takes one or two microseconds: time for a peer whose MPI makes a system call to reply. */
+#define RS_LOOKS_PER_STAY 256
+#define RS_STAYS_PER_QUESTION 4
 /* So many questions go unwatched after one that was asked with the last still open. */
 #define RS_HASTY_PENALTY 16
 
@@ -22,6 +22,8 @@ struct rs_reply_watch {
 	uint32_t head, tail; /* of the rings, at the first poll after the last question */
 	uint8_t stays;	     /* that are left for it */
 	struct rs_backoff backoff;
+	struct rs_backoff answers; /* the same for waits for an answer of the provider's */
+	uint64_t operation;	   /* the last that had its chance of one */
 };
 
 RS_INLINE void rs_reply_note_question(struct rs_reply_watch *watch, const struct rs_rings *rings)
@@ -36,28 +38,42 @@ RS_INLINE void rs_reply_note_question(struct rs_reply_watch *watch, const struct
 		watch->stays = 0;
 }
 
-/* After a rs_ring_peek() that failed, and like it. */
-RS_INLINE bool rs_reply_await(struct rs_reply_watch *watch, const struct rs_rings *rings,
-			      uint64_t *word)
+/* Like rs_ring_peek(), for the length of one stay. */
+RS_INLINE bool rs_reply_stay(const struct rs_rings *rings, uint64_t *word)
 {
-	const struct rs_ring_reader *reader = &rings->reader;
-
-	if (watch->head != (uint32_t)rings->writer.head)
-		rs_reply_note_question(watch, rings);
-	if (!watch->stays || watch->tail != (uint32_t)reader->tail)
-		return false;
-	watch->stays--;
 	for (int look = 0; look < RS_LOOKS_PER_STAY; look++) {
 		rs_finish_loads();
 		/* At each look, this would keep taking a line that a longer reply needs. */
 		if (rings->said)
-			rs_ring_expect(reader);
-		if (rs_ring_peek(reader, word)) {
-			rs_backoff_reward(&watch->backoff);
+			rs_ring_expect(&rings->reader);
+		if (rs_ring_peek(&rings->reader, word))
 			return true;
-		}
 	}
 	return false;
+}
+
+/* After a rs_ring_peek() that failed, and like it. */
+RS_INLINE bool rs_reply_await(struct rs_reply_watch *watch, const struct rs_rings *rings,
+			      uint64_t *word)
+{
+	if (watch->head != (uint32_t)rings->writer.head)
+		rs_reply_note_question(watch, rings);
+	if (!watch->stays || watch->tail != (uint32_t)rings->reader.tail)
+		return false;
+	watch->stays--;
+	if (!rs_reply_stay(rings, word))
+		return false;
+	rs_backoff_reward(&watch->backoff);
+	return true;
+}
+
+/* Whether to stay for the answer to the operation with that @id. Each has one chance. */
+RS_INLINE bool rs_reply_bet_on_answer(struct rs_reply_watch *watch, uint64_t id)
+{
+	if (watch->operation == id)
+		return false;
+	watch->operation = id;
+	return rs_backoff_bet(&watch->answers);
 }
 
 #endif

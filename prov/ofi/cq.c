@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "engine/answer.h"
 #include "ofi/error.h"
 #include "ofi/fid_ops.h"
 #include "ofi/stay.h"
@@ -138,6 +139,9 @@ RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, f
 		rs_channel_pause(&cq->completions.partner->channel);
 	}
 	active = progress_for(cq, count);
+	if (cq->completions.partner &&
+	    rs_unlikely(!rs_list_empty(&cq->completions.partner->started)) && count)
+		rs_answer_await(engine, &cq->completions);
 	result = take(&cq->completions, buffer, count, sources, entry_size);
 	rs_lock_leave_biased(&engine->lock);
 	rs_crowd_note_poll(&engine->crowd, active || result != -FI_EAGAIN);

@@ -46,8 +46,9 @@ RS_INLINE struct rs_pattern rs_plain_pattern(const struct rs_plain_receive *plai
 }
 
 /*
- * For a tagged one with no other waiting, which is likely to be filled next. The start of its buffer
- * is fetched while the message is on its way: an MPI's next locked instruction would wait for it.
+ * For a tagged one with no other waiting, which is likely to be filled next. The start of its
+ * buffer is fetched while the message is on its way: an MPI's next locked instruction would wait
+ * for it.
  */
 RS_INLINE void rs_plain_prepare(struct rs_receiver *receiver, const struct rs_plain_receive *plain,
 				struct rs_peer *source)
