@@ -8,6 +8,7 @@
 #define PEERS 30
 
 static int frames, reads, glances;
+static size_t last_room;
 static bool denies_glances, hides_bytes;
 
 ssize_t __real_recv(int fd, void *bytes, size_t length, int flags);
@@ -16,6 +17,7 @@ int __real_getsockopt(int fd, int level, int name, void *value, socklen_t *size)
 ssize_t __wrap_recv(int fd, void *bytes, size_t length, int flags)
 {
 	reads++;
+	last_room = length;
 	return __real_recv(fd, bytes, length, flags);
 }
 
@@ -186,6 +188,21 @@ static void stream_is_read_with_no_glance(void **state)
 	assert_int_equal(glances, 0);
 }
 
+/* In an exchange the peer's piece is on its way, and may be there whole before the first read. */
+static void read_after_sending_a_piece_takes_little_into_the_block(void **state)
+{
+	static char bytes[100];
+	const struct iovec iov = { bytes, sizeof(bytes) };
+	const struct rs_buffer buffer = { .iov = &iov, .count = 1 };
+
+	polls_for_a_frame(0);
+	assert_true(last_room > RS_FRAME_LIMIT);
+	assert_true(
+		tcp->ops->send_piece(path, &(struct rs_piece){ .length = sizeof(bytes) }, &buffer));
+	polls_for_a_frame(0);
+	assert_in_range(last_room, 1, 4096);
+}
+
 static int low_mark(void)
 {
 	int bytes = 0;
@@ -329,6 +346,7 @@ int main(void)
 		fixture_test(socket_is_read_where_a_glance_is_denied),
 		fixture_test(what_no_glance_shows_is_found_by_any_caller),
 		fixture_test(stream_is_read_with_no_glance),
+		fixture_test(read_after_sending_a_piece_takes_little_into_the_block),
 		fixture_test(what_follows_comes_at_the_next_poll_and_nobody_sleeps_on_it),
 		fixture_test(stream_that_is_not_polled_makes_no_pause),
 		fixture_test(low_water_mark_is_raised_only_while_the_stream_is_polled),

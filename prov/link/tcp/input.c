@@ -7,8 +7,6 @@
 #define READS_PER_POLL 8
 /* What a read may take in behind a piece. Most likely it is the next piece, and gets copied. */
 #define LOOK_AHEAD 256
-/* The same for other reads, until so many bytes of frames have come since the last piece. */
-#define WARY_READ 4096
 
 static void advance_piece(struct rs_tcp_stream *stream, size_t length)
 {
@@ -60,7 +58,7 @@ static ssize_t deliver_one(struct rs_tcp_stream *stream, const char *bytes, size
 	if (available < sizeof(head))
 		return 0;
 	memcpy(&head, bytes, sizeof(head));
-	stream->wary = WARY_READ;
+	stream->wary = RS_TCP_WARY_READ;
 	stream->piece = (struct rs_piece){ .sink = head.sink,
 					   .offset = head.offset,
 					   .length = head.word & ~RS_TCP_PIECE,
@@ -171,7 +169,7 @@ static int read_once(struct rs_tcp_stream *stream, bool *came)
 	int error;
 
 	if (stream->wary && !in->end && !landing->left)
-		room = WARY_READ;
+		room = RS_TCP_WARY_READ;
 	if (direct) {
 		struct iovec iov[RS_BUFFER_IOV_LIMIT + 1];
 		struct msghdr message = { .msg_iov = iov };

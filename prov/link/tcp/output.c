@@ -319,6 +319,7 @@ bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 						    .left = piece->length,
 						    .lent = piece->lent };
 	stream->piece_bytes += piece->length;
+	stream->wary = RS_TCP_WARY_READ;
 	revisit_at_next_poll(stream);
 	write_piece(stream, rest_of(stream, piece));
 	return true;

@@ -24,6 +24,11 @@ struct RS_PACKED rs_tcp_piece_head {
 	uint8_t reserved[41];
 };
 
+/*
+ * What a read takes of a piece along with its head is copied twice. So after a piece has come or
+ * gone, reads are this short until as many bytes of frames have come.
+ */
+#define RS_TCP_WARY_READ 4096
 #define RS_TCP_BURST_GAP (10 * RS_MICROSECOND)
 #define RS_TCP_BLOCK_SIZE (2 * RS_FRAME_LIMIT + 16384)
 
@@ -83,7 +88,7 @@ struct rs_tcp_stream {
 	bool has_lent; /* so the link's pipe gives its descriptors back with it */
 	int error;     /* of a write: the next read reports it */
 	unsigned int idle_polls;
-	uint16_t wary;	 /* of reading a piece into the block: see input.c */
+	uint16_t wary;	 /* what is left of RS_TCP_WARY_READ */
 	uint16_t packet; /* see packet.h */
 	struct rs_tcp_mark mark;
 	bool blocked; /* the socket is full */
