@@ -82,6 +82,20 @@ static void what_follows_comes_at_the_next_poll_and_nobody_sleeps_on_it(void **s
 	assert_int_equal(rs_poller_arm(&poller), RS_NEVER);
 }
 
+static void no_read_follows_a_pause_at_the_end_of_the_block(void **state)
+{
+	send_frame(0);
+	assert_int_equal(frames_of_a_poll(), 1);
+	send_frame(PAUSE);
+	send_frame(PAUSE);
+	assert_int_equal(frames_of_a_poll(), 1);
+	reads = 0;
+	assert_int_equal(frames_of_a_poll(), 1);
+	assert_int_equal(reads, 0);
+	send_frame(0);
+	assert_int_equal(frames_of_a_poll(), 1);
+}
+
 static void stream_that_is_not_polled_makes_no_pause(void **state)
 {
 	send_frame(PAUSE);
@@ -175,7 +189,16 @@ static void what_no_glance_shows_is_found_by_any_caller(void **state)
 	idle_polls(5, 50);
 	assert_in_range(polls_for_a_frame(50), 100, 1024);
 	idle_polls(5, 50);
-	assert_in_range(polls_for_a_frame(5 * RS_MICROSECOND), 1, 4);
+	assert_in_range(polls_for_a_frame(20 * RS_MICROSECOND), 1, 4);
+}
+
+static void caller_whose_polls_are_far_apart_has_none_passed_over(void **state)
+{
+	for (int idle = 4; idle < 12; idle++) {
+		polls_for_a_frame(0);
+		idle_polls(idle, 600);
+		assert_int_equal(polls_for_a_frame(600), 1);
+	}
 }
 
 static void stream_is_read_with_no_glance(void **state)
@@ -184,7 +207,7 @@ static void stream_is_read_with_no_glance(void **state)
 		polls_for_a_frame(0);
 	idle_polls(5, 50);
 	glances = 0;
-	assert_in_range(polls_for_a_frame(0), 1, 4);
+	assert_in_range(polls_for_a_frame(50), 1, 12);
 	assert_int_equal(glances, 0);
 }
 
@@ -345,9 +368,11 @@ int main(void)
 		fixture_test(socket_in_a_dialogue_is_read_only_once_it_holds_something),
 		fixture_test(socket_is_read_where_a_glance_is_denied),
 		fixture_test(what_no_glance_shows_is_found_by_any_caller),
+		fixture_test(caller_whose_polls_are_far_apart_has_none_passed_over),
 		fixture_test(stream_is_read_with_no_glance),
 		fixture_test(read_after_sending_a_piece_takes_little_into_the_block),
 		fixture_test(what_follows_comes_at_the_next_poll_and_nobody_sleeps_on_it),
+		fixture_test(no_read_follows_a_pause_at_the_end_of_the_block),
 		fixture_test(stream_that_is_not_polled_makes_no_pause),
 		fixture_test(low_water_mark_is_raised_only_while_the_stream_is_polled),
 		fixture_test(frames_for_many_peers_in_one_call_share_a_block),

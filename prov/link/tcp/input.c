@@ -75,9 +75,10 @@ static bool takes_a_pause(struct rs_tcp_stream *stream)
 {
 	stream->path.pause = false;
 	stream->paused = stream->hot && stream->in.start < stream->in.end;
-	return stream->paused;
+	return stream->hot;
 }
 
+/* Returns 1 if it wants more, 0 for a pause, or a negative errno. */
 static int deliver(struct rs_tcp_stream *stream)
 {
 	struct rs_spool *in = &stream->in;
@@ -86,13 +87,13 @@ static int deliver(struct rs_tcp_stream *stream)
 		ssize_t used = deliver_one(stream, in->block + in->start, rs_spool_length(in));
 
 		if (used <= 0)
-			return (int)used;
+			return used ? (int)used : 1;
 		in->start += used;
 		if (rs_unlikely(stream->path.pause) && takes_a_pause(stream))
 			return 0;
 	}
 	in->start = in->end = 0;
-	return 0;
+	return 1;
 }
 
 static size_t size_of_input(const struct rs_tcp_stream *stream)
@@ -156,7 +157,7 @@ static bool make_room(struct rs_tcp_stream *stream)
 	return rs_spool_borrow(in, &stream->tcp->blocks);
 }
 
-/* Returns 1 if the socket may hold more, 0 if it surely does not, or a negative errno. */
+/* Returns 1 if the socket may hold more that is wanted now, else 0; or a negative errno. */
 static int read_once(struct rs_tcp_stream *stream, bool *came)
 {
 	struct rs_tcp_progress *landing = &stream->landing;
@@ -166,7 +167,7 @@ static int read_once(struct rs_tcp_stream *stream, bool *came)
 	struct rs_spool *in = &stream->in;
 	size_t room = direct ? LOOK_AHEAD : size_of_input(stream) - in->end;
 	ssize_t length;
-	int error;
+	int result;
 
 	if (stream->wary && !in->end && !landing->left)
 		room = RS_TCP_WARY_READ;
@@ -188,8 +189,8 @@ static int read_once(struct rs_tcp_stream *stream, bool *came)
 	in->end += length - rs_min(length, direct);
 	if (direct)
 		advance_piece(stream, rs_min(length, direct));
-	error = deliver(stream);
-	return error ? error : (size_t)length == direct + room && !stream->paused;
+	result = deliver(stream);
+	return result <= 0 ? result : (size_t)length == direct + room;
 }
 
 int rs_tcp_read(struct rs_tcp_stream *stream)
@@ -200,7 +201,7 @@ int rs_tcp_read(struct rs_tcp_stream *stream)
 
 	if (rs_unlikely(stream->paused)) {
 		stream->paused = false;
-		result = deliver(stream) ?: !stream->paused;
+		result = deliver(stream);
 	}
 	for (int i = 0; i < READS_PER_POLL && result > 0 && stream->state != RS_TCP_CLOSED; i++) {
 		if (!make_room(stream))

@@ -9,16 +9,16 @@
 
 #include "link/tcp/stream.h"
 
-/* While nothing comes: a caller may have work of its own between its polls. */
-#define POLLS_PER_THIN_READ 4
+/* While they come quickly: a caller may have work of its own between them. */
+#define POLLS_PER_CLOCK_READ 4
 /* In bytes a nanosecond: no one connection brings them so fast. */
 #define FASTEST_FILLING 16
 /* A piece that no other follows is waited for, and its copy should end soon after it has come. */
 #define HASTE_FOR_THE_LAST 3
 #define LONGEST_FILLING (32 * RS_MICROSECOND)
 #define LARGEST_PACKET 65536
-/* In nanoseconds: about half of what the kernel takes over a packet. */
-#define GLANCE_GAP 450
+/* Between looks, in nanoseconds: about half of what the kernel takes over a packet. */
+#define SHORTEST_GAP 450
 /* A glance does not show a reset. So it is only for a caller who spins, and not for long. */
 #define LONGEST_GLANCE_GAP (10 * RS_MICROSECOND)
 #define POLLS_PER_SURE_READ 1024
@@ -36,8 +36,8 @@ static RS_NOINLINE enum rs_tcp_pace pace_a_long_piece(struct rs_tcp_stream *stre
 	return RS_TCP_READ;
 }
 
-/* The one question about a socket's input that takes no lock and ignores its low-water mark. */
-static bool may_hold_bytes(int fd)
+/* Whether it may hold bytes. No other question takes no lock and ignores the low-water mark. */
+static bool glance(int fd)
 {
 	uint32_t memory[SK_MEMINFO_RMEM_ALLOC + 1];
 	socklen_t size = sizeof(memory);
@@ -46,16 +46,18 @@ static bool may_hold_bytes(int fd)
 	       memory[SK_MEMINFO_RMEM_ALLOC];
 }
 
-/* The read that follows loses little: the kernel is still busy with the socket. */
-static RS_NOINLINE enum rs_tcp_pace glance(struct rs_tcp_stream *stream)
+/* A read that follows a glance loses little in a dialogue: the kernel still has the socket. */
+static RS_NOINLINE enum rs_tcp_pace pace_by_the_clock(struct rs_tcp_stream *stream)
 {
-	uint64_t now = rs_clock_now(), gap = now - stream->glanced_at;
+	uint64_t now = rs_clock_now(), gap = now - stream->looked_at;
 
-	if (gap < GLANCE_GAP)
+	stream->polled_slowly = gap >= SHORTEST_GAP;
+	if (gap < SHORTEST_GAP)
 		return RS_TCP_PASS;
-	stream->glanced_at = now;
-	return gap > LONGEST_GLANCE_GAP || may_hold_bytes(stream->watch.fd) ? RS_TCP_READ
-									    : RS_TCP_PASS;
+	stream->looked_at = now;
+	return stream->mark.streaming || gap > LONGEST_GLANCE_GAP || glance(stream->watch.fd)
+		       ? RS_TCP_READ
+		       : RS_TCP_PASS;
 }
 
 enum rs_tcp_pace rs_tcp_pace(struct rs_tcp_stream *stream)
@@ -64,10 +66,10 @@ enum rs_tcp_pace rs_tcp_pace(struct rs_tcp_stream *stream)
 
 	if (rs_unlikely(stream->landing.left > LARGEST_PACKET))
 		return pace_a_long_piece(stream);
-	if (!(idle % POLLS_PER_SURE_READ) || stream->error)
+	if (!(idle % POLLS_PER_SURE_READ) || stream->error ||
+	    (stream->mark.streaming && idle < POLLS_PER_CLOCK_READ))
 		return RS_TCP_READ;
-	if (!stream->mark.streaming)
-		return idle % POLLS_PER_THIN_READ ? RS_TCP_PASS : glance(stream);
-	return idle < POLLS_PER_THIN_READ || !(idle % POLLS_PER_THIN_READ) ? RS_TCP_READ
-									   : RS_TCP_PASS;
+	if (idle % POLLS_PER_CLOCK_READ && !stream->polled_slowly)
+		return RS_TCP_PASS;
+	return pace_by_the_clock(stream);
 }

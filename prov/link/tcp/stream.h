@@ -91,8 +91,9 @@ struct rs_tcp_stream {
 	uint16_t wary;	 /* what is left of RS_TCP_WARY_READ */
 	uint16_t packet; /* see packet.h */
 	struct rs_tcp_mark mark;
-	bool blocked; /* the socket is full */
-	bool refused; /* the owner waits for the room event */
+	bool polled_slowly; /* so the next poll is not passed over */
+	bool blocked;	    /* the socket is full */
+	bool refused;	    /* the owner waits for the room event */
 	struct rs_list hot_node;
 	struct rs_closing_path closing; /* its node serves among the closed too */
 	struct rs_tcp_bench *bench;	/* or NULL */
@@ -103,8 +104,8 @@ struct rs_tcp_stream {
 	uint32_t own_size; /* if not 0, @in holds a begun frame in so much memory, and no block */
 	struct rs_tcp_progress landing;
 	struct rs_piece piece;
-	uint64_t read_at; /* amid a long piece: when polls go on with it */
-	uint64_t glanced_at;
+	uint64_t read_at;   /* amid a long piece: when polls go on with it */
+	uint64_t looked_at; /* see pace.c */
 
 	struct rs_spool out;
 	struct rs_tcp_progress leaving;
