@@ -12,10 +12,11 @@
  * within a page, the target lies ahead of the source by less than this.
  */
 #define RS_SLOW_DISTANCE 32
+#define RS_SLOW_PERIOD 4096
 
 static inline bool rs_is_slow_distance(uintptr_t to, uintptr_t from)
 {
-	return (to - from - 1) % 4096 < RS_SLOW_DISTANCE - 1;
+	return (to - from - 1) % RS_SLOW_PERIOD < RS_SLOW_DISTANCE - 1;
 }
 
 /* Two stretches of @step bytes, which may overlap, cover the @length. */

@@ -311,7 +311,8 @@ bool rs_tcp_send_piece(struct rs_path *path, const struct rs_piece *piece,
 	}
 	rs_ride_end(&stream->ride, &stream->tcp->habit, true);
 	if (piece->lent)
-		head.origin = ((uintptr_t)buffer->iov->iov_base + piece->offset) % 4096 + 1;
+		head.origin =
+			((uintptr_t)buffer->iov->iov_base + piece->offset) % RS_SLOW_PERIOD + 1;
 	rs_spool_append(&stream->out, &head, sizeof(head));
 	stream->ahead = rs_spool_length(&stream->out);
 	stream->leaving = (struct rs_tcp_progress){ .buffer = buffer,
