@@ -321,11 +321,35 @@ static void wait_in_vain_is_made_up_for_by_its_length(void **state)
 {
 	replies_until_one_waits();
 	assert_true(answer_waits(false, RS_MICROSECOND));
-	assert_int_equal(replies_until_one_waits(), 8);
+	/* Each time, one reply had been saved. */
+	assert_int_equal(replies_until_one_waits(), 8 - 1);
 	assert_true(answer_waits(true, RS_MILLISECOND));
 	/* One that held nobody up adds nothing. */
 	assert_false(answer_waits(false, RS_SECOND));
-	assert_int_equal(replies_until_one_waits(), 4004);
+	assert_int_equal(replies_until_one_waits(), 4004 - 1);
+}
+
+static void reply_promptly(int count)
+{
+	while (count--)
+		assert_true(answer_waits(true, RS_MICROSECOND));
+}
+
+static void long_dialogue_outweighs_an_interrupt(void **state)
+{
+	replies_until_one_waits();
+	reply_promptly(300);
+	assert_true(answer_waits(true, 50 * RS_MICROSECOND));
+	assert_true(answer_waits(true, 50 * RS_MICROSECOND));
+	assert_int_equal(replies_until_one_waits(), 2 * 204 - 301);
+}
+
+static void no_dialogue_outweighs_a_millisecond_of_work(void **state)
+{
+	replies_until_one_waits();
+	reply_promptly(6000);
+	assert_true(answer_waits(false, RS_MILLISECOND));
+	assert_int_equal(replies_until_one_waits(), 4004 - 1024);
 }
 
 static void answers_for_many_peers_do_not_wait(void **state)
@@ -378,6 +402,8 @@ int main(void)
 		fixture_test(frames_for_many_peers_in_one_call_share_a_block),
 		fixture_test(answer_waits_only_after_several_prompt_replies_in_a_row),
 		fixture_test(wait_in_vain_is_made_up_for_by_its_length),
+		fixture_test(long_dialogue_outweighs_an_interrupt),
+		fixture_test(no_dialogue_outweighs_a_millisecond_of_work),
 		fixture_test(answers_for_many_peers_do_not_wait),
 		fixture_test(frames_of_the_providers_own_are_no_replies),
 		fixture_test(nobody_sleeps_on_an_answer_that_waits),
