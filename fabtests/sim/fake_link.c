@@ -55,6 +55,8 @@ struct fake_path {
 	const struct rs_buffer *sink;
 };
 
+uint64_t sim_link_pieces[2];
+
 static struct fake_link *link_of(struct rs_link *link)
 {
 	return rs_container_of(link, struct fake_link, link);
@@ -192,6 +194,7 @@ static bool path_send_piece(struct rs_path *base, const struct rs_piece *piece,
 		return false;
 	sim_check(piece->length, "a piece is empty");
 	sim_buffer_touch(buffer, piece->offset, piece->length);
+	sim_link_pieces[piece->followed]++;
 	record->piece = *piece;
 	if (piece->lent)
 		record->loan = (const char *)buffer->iov->iov_base + piece->offset;

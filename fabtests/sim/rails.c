@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "fake_link.h"
 #include "scenario.h"
 
 #define PATH_LIMIT 16
@@ -452,6 +453,45 @@ static void parked_channel_finds_out_a_death(void)
 	sim_check(sim_traffic.ends[1].errors, "its receives wait on");
 }
 
+/* Sends messages of several pieces, one at a time. Returns how many it counted the pieces of. */
+static uint64_t count_pieces(const uint64_t *megabits)
+{
+	static const struct sim_flow flow = { .size = 384 * SIM_KIB,
+					      .window = 1,
+					      .pause = 20 * MS };
+	const struct sim_end *sender = &sim_traffic.ends[0];
+	uint64_t before;
+
+	sim_traffic_choose_setup(megabits);
+	sim_traffic_start(&flow);
+	sim_pass(300 * MS);
+	while (sender->sends_ended != sender->sent)
+		sim_pass(MS);
+	before = sender->sent;
+	sim_link_pieces[false] = sim_link_pieces[true] = 0;
+	sim_pass(300 * MS);
+	sim_traffic_drain();
+	sim_check(sender->sent > before + 10, "few messages were sent");
+	return sender->sent - before;
+}
+
+/* A link may keep the end of such a piece back, so that must not be a message's last. */
+static void pieces_on_an_only_rail_are_followed_but_for_the_last(void)
+{
+	uint64_t messages = count_pieces((const uint64_t[]){ 1000, 0 });
+
+	sim_check(sim_link_pieces[false] == messages, "not one piece a message is unmarked");
+	sim_check(sim_link_pieces[true] >= 2 * messages, "too few pieces are marked");
+}
+
+static void striped_pieces_are_never_followed(void)
+{
+	uint64_t messages = count_pieces((const uint64_t[]){ 1000, 1000, 0 });
+
+	sim_check(sim_link_pieces[false] >= 3 * messages && !sim_link_pieces[true],
+		  "a piece is marked, though the next may take the other rail");
+}
+
 /* An argument, which may hold wildcards, selects scenarios by name. */
 int main(int argc, char **argv)
 {
@@ -467,6 +507,8 @@ int main(int argc, char **argv)
 		SCENARIO(preferred_rail_carries_all_while_it_works),
 		SCENARIO(standby_rail_carries_only_while_the_other_is_down),
 		SCENARIO(each_stream_of_a_rail_carries_a_share),
+		SCENARIO(pieces_on_an_only_rail_are_followed_but_for_the_last),
+		SCENARIO(striped_pieces_are_never_followed),
 		SCENARIO(counts_of_a_rail_outlast_its_paths),
 		SCENARIO(address_that_moves_to_another_interface_stalls_500_ms),
 		SCENARIO(flapping_link_is_damped_and_returns_once_it_is_steady),
