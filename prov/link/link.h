@@ -133,6 +133,8 @@ struct rs_link_ops {
 	enum rs_link_id id;
 	/* Nothing sent is lost while both ends live, so that a break means a death. */
 	bool lossless;
+	/* What is sent on a path arrives on that same path. */
+	bool loops;
 	/* It has addresses and rails, and can reach other hosts. */
 	bool spans_hosts;
 	/* It works only on a device that has RDMA. A first contact goes by another, if it can. */

@@ -1,6 +1,7 @@
 /* events.c: acting on a channel's opening, its frames and its end. */
 #include "xfer/events.h"
 
+#include "channel/lane.h"
 #include "xfer/access.h"
 #include "xfer/arrival.h"
 #include "xfer/message.h"
@@ -24,6 +25,7 @@ static void on_opened(struct rs_channel *channel)
 {
 	struct rs_peer *peer = rs_peer_of(channel);
 
+	peer->oneself = channel->primary && channel->primary->path->ops->loops;
 	if (peer->endpoint->hub.kind == RS_HUB_CONNECTED && !channel->lead)
 		tell_connected(peer->endpoint, NULL, 0);
 	else if (!peer->bound && !rs_list_linked(&peer->unbound_node))

@@ -23,6 +23,7 @@ struct rs_early {
 
 struct rs_peer {
 	bool clear;	 /* its channel is open, and nothing holds a small message back */
+	bool oneself;	 /* its channel is open, and leads back to this endpoint */
 	bool bound;	 /* it is the one that its index leads to */
 	bool by_address; /* that index is a host:port, where another may answer later */
 	bool shut_down;

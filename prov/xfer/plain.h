@@ -21,6 +21,11 @@ RS_INLINE uint64_t rs_frame_word(const char *frame, size_t offset)
 	return word;
 }
 
+RS_INLINE uint64_t rs_frame_data(const char *frame)
+{
+	return rs_frame_word(frame, offsetof(struct rs_wire_message, data));
+}
+
 /* Whether that first word of a frame is a plain message's. */
 RS_INLINE bool rs_plain_is_head(uint64_t head, bool tagged)
 {
@@ -53,7 +58,7 @@ RS_INLINE bool rs_plain_fits(const struct rs_receive *receive, uint64_t needed, 
 }
 
 RS_INLINE struct fi_cq_tagged_entry rs_plain_entry(const struct rs_receive *receive, bool tagged,
-						   const char *frame, uint64_t head, uint64_t tag,
+						   uint64_t head, uint64_t tag, uint64_t data,
 						   size_t length)
 {
 	return (struct fi_cq_tagged_entry){
@@ -62,7 +67,7 @@ RS_INLINE struct fi_cq_tagged_entry rs_plain_entry(const struct rs_receive *rece
 			 (head & RS_HEAD_WITH_DATA ? FI_REMOTE_CQ_DATA : 0),
 		.len = length,
 		.buf = receive->buffer.iov[0].iov_base,
-		.data = rs_frame_word(frame, offsetof(struct rs_wire_message, data)),
+		.data = data,
 		.tag = tag,
 	};
 }
@@ -85,10 +90,33 @@ RS_INLINE void rs_plain_put_entry(void *to, struct fi_cq_tagged_entry entry, siz
 		out->tag = entry.tag;
 }
 
+/* The receive of such a message, or NULL. It looks beyond the oldest only if it may @search. */
+RS_INLINE struct rs_receive *rs_plain_find(const struct rs_peer *peer, struct rs_receiver *receiver,
+					   bool tagged, bool search, uint64_t tag, size_t length)
+{
+	struct rs_posted_queue *queue = &receiver->own_inbox.posted[tagged];
+	struct rs_posted *posted = search ? rs_posted_find(queue, tag, peer->index)
+					  : rs_posted_oldest_if(queue, tag, peer->index);
+
+	return rs_likely(posted && rs_plain_fits(rs_receive_of(posted),
+						 rs_plain_needed_flags(receiver), length))
+		       ? rs_receive_of(posted)
+		       : NULL;
+}
+
+/* That is the end of @receive. */
+RS_INLINE void rs_plain_fill(struct rs_peer *peer, struct rs_receiver *receiver,
+			     struct rs_receive *receive, const void *payload, size_t length)
+{
+	rs_copy(receive->buffer.iov[0].iov_base, payload, length);
+	rs_posted_remove(&receive->posted);
+	rs_pool_put(&receiver->own_inbox.receives, receive);
+	peer->counts.received += length;
+}
+
 /*
- * Gives such a frame, with a payload of @length bytes, to its receive, and fills in @entry. It
- * looks beyond the oldest receive only if it may @search. Where it returns false it has done
- * nothing. The caller charges the message, reports it and counts it.
+ * Gives such a frame, with a payload of @length bytes, to its receive, and fills in @entry. Where
+ * it returns false it has done nothing. The caller charges the message, reports it and counts it.
  */
 RS_INLINE bool rs_plain_deliver(struct rs_peer *peer, struct rs_receiver *receiver, bool tagged,
 				bool search, const char *frame, size_t length,
@@ -96,25 +124,15 @@ RS_INLINE bool rs_plain_deliver(struct rs_peer *peer, struct rs_receiver *receiv
 {
 	uint64_t head = rs_frame_word(frame, 0);
 	uint64_t tag = tagged ? rs_frame_word(frame, offsetof(struct rs_wire_message, tag)) : 0;
-	struct rs_inbox *inbox = &receiver->own_inbox;
 	struct rs_receive *receive;
-	struct rs_posted *posted;
 
 	if (rs_unlikely(!rs_plain_is_head(head, tagged)))
 		return false;
-	posted = search ? rs_posted_find(&inbox->posted[tagged], tag, peer->index)
-			: rs_posted_oldest_if(&inbox->posted[tagged], tag, peer->index);
-	if (rs_unlikely(!posted))
+	receive = rs_plain_find(peer, receiver, tagged, search, tag, length);
+	if (rs_unlikely(!receive))
 		return false;
-	receive = rs_receive_of(posted);
-	if (rs_unlikely(!rs_plain_fits(receive, rs_plain_needed_flags(receiver), length)))
-		return false;
-
-	*entry = rs_plain_entry(receive, tagged, frame, head, tag, length);
-	rs_copy(receive->buffer.iov[0].iov_base, frame + sizeof(struct rs_wire_message), length);
-	rs_posted_remove(posted);
-	rs_pool_put(&inbox->receives, receive);
-	peer->counts.received += length;
+	*entry = rs_plain_entry(receive, tagged, head, tag, rs_frame_data(frame), length);
+	rs_plain_fill(peer, receiver, receive, frame + sizeof(struct rs_wire_message), length);
 	return true;
 }
 

@@ -48,8 +48,10 @@ RS_HOT size_t rs_run_take(struct rs_peer *peer, struct rs_rings *rings, char *en
 				receive->posted.filing.shape ||
 				!rs_plain_fits(receive, needed, length)))
 			break;
-		rs_plain_put_entry(entries, rs_plain_entry(receive, true, frame, head, tag, length),
-				   entry_size);
+		rs_plain_put_entry(
+			entries,
+			rs_plain_entry(receive, true, head, tag, rs_frame_data(frame), length),
+			entry_size);
 		rs_copy_short(receive->buffer.iov[0].iov_base,
 			      frame + sizeof(struct rs_wire_message), length);
 		bytes += length;

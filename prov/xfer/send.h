@@ -3,7 +3,7 @@
 #define RS_XFER_SEND_H
 
 #include "channel/carriage.h"
-#include "xfer/peer.h"
+#include "xfer/oneself.h"
 
 /* The index of the receive context that @address names. */
 RS_INLINE uint16_t rs_context_index(const struct rs_endpoint *endpoint, fi_addr_t address)
@@ -29,10 +29,14 @@ RS_INLINE struct rs_wire_head rs_message_head(uint64_t flags)
 	};
 }
 
-RS_INLINE void rs_sender_count(struct rs_sender *sender, struct rs_peer *peer, size_t length)
+RS_INLINE void rs_sender_spend_credit(struct rs_channel *channel, size_t length)
 {
 	for (int id = 0; id < RS_BUDGET_COUNT; id++)
-		peer->channel.credits[id].available -= rs_credit_charge(id, length);
+		channel->credits[id].available -= rs_credit_charge(id, length);
+}
+
+RS_INLINE void rs_sender_count(struct rs_sender *sender, struct rs_peer *peer, size_t length)
+{
 	peer->last_sender = sender;
 	peer->counts.messages++;
 	peer->counts.sent += length;
@@ -72,9 +76,31 @@ RS_INLINE bool rs_sender_try_inject(struct rs_sender *sender, const void *buffer
 	rs_copy_short(message + 1, buffer, length);
 	asleep = rs_rings_commit_short(rings, message, sizeof(*message) + length);
 	peer->channel.sent++;
+	rs_sender_spend_credit(&peer->channel, length);
 	rs_sender_count(sender, peer, length);
 	if (rs_unlikely(asleep))
 		rs_channel_wake(&peer->channel);
+	return true;
+}
+
+/* Where it returns false it has done nothing. For @stays, see rs_channel_commit_with(). */
+RS_INLINE bool rs_sender_try_frame(struct rs_channel *channel,
+				   const struct rs_wire_message *message, const void *buffer,
+				   size_t length, bool stays)
+{
+	void *frame;
+
+	if (rs_unlikely(!rs_carriage_takes_whole(channel, length)))
+		return false;
+	for (int id = 0; id < RS_BUDGET_COUNT; id++) {
+		if (rs_unlikely(channel->credits[id].available < rs_credit_charge(id, length)))
+			return false;
+	}
+	frame = rs_channel_try_reserve(channel, sizeof(*message) + length);
+	if (rs_unlikely(!frame))
+		return false;
+	rs_channel_commit_with(channel, frame, message, sizeof(*message), buffer, length, stays);
+	rs_sender_spend_credit(channel, length);
 	return true;
 }
 
@@ -90,22 +116,17 @@ RS_INLINE bool rs_sender_try_send(struct rs_sender *sender, const void *buffer, 
 	struct rs_peer *peer = rs_peer_at(sender->endpoint, address);
 	struct rs_completions *completions = flags & FI_COMPLETION ? sender->completions : NULL;
 	struct rs_wire_message message = { rs_message_head(flags), tag, data };
-	void *frame;
 
-	if (rs_unlikely(!peer || !peer->clear || !rs_carriage_takes_whole(&peer->channel, length) ||
+	if (rs_unlikely(!peer || !peer->clear ||
 			(completions && !rs_completions_has_room(completions))))
-		return false;
-	for (int id = 0; id < RS_BUDGET_COUNT; id++) {
-		if (rs_unlikely(peer->channel.credits[id].available < rs_credit_charge(id, length)))
-			return false;
-	}
-	frame = rs_channel_try_reserve(&peer->channel, sizeof(message) + length);
-	if (rs_unlikely(!frame))
 		return false;
 	message.head.flags |= rs_sender_wire_flags(sender);
 	message.head.context = rs_context_index(sender->endpoint, address);
-	rs_channel_commit_with(&peer->channel, frame, &message, sizeof(message), buffer, length,
-			       completions && !(flags & FI_INJECT) && !sender->sends);
+	if (!(rs_unlikely(peer->oneself) &&
+	      rs_oneself_deliver(peer, message.head, tag, data, buffer, length)) &&
+	    !rs_sender_try_frame(&peer->channel, &message, buffer, length,
+				 completions && !(flags & FI_INJECT) && !sender->sends))
+		return false;
 
 	rs_sender_count(sender, peer, length);
 	if (completions)

@@ -224,6 +224,7 @@ static void destroy(struct rs_link *base)
 static const struct rs_link_ops ops = {
 	.id = RS_LINK_SELF,
 	.lossless = true,
+	.loops = true,
 	.eager_size = 65536,
 	.piece_size = 1 << 22,
 	.start = start,
