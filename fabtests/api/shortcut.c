@@ -310,6 +310,35 @@ RS_TEST_BULK(bytes_that_come_unasked_land_once_however_ready_the_receive)
 	move_each_size();
 }
 
+/* Each end sends before it reads, so the later one finds the other's payload in its ring. */
+RS_TEST_BULK(payloads_that_cross_land_whole_before_or_after_their_receives)
+{
+	static const size_t sizes[] = { 16 * RS_KIB + 1, 40000, 64 * RS_KIB, 64 * RS_KIB + 1 };
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
+	struct rs_node *nodes[] = { a, b };
+	uint8_t *sources[] = { rs_bytes_random(RS_MIB), rs_bytes_random(RS_MIB) };
+	uint8_t *targets[] = { rs_bytes_blank(RS_MIB), rs_bytes_blank(RS_MIB) };
+
+	for (size_t turn = 0; turn < rs_test_scale(400, 20000); turn++) {
+		size_t size = sizes[turn / 100 % RS_COUNT(sizes)], first = turn / 3 % 2;
+		bool early = turn % 7 == 6;
+
+		rs_test_note("with %zu bytes, in turn %zu", size, turn);
+		for (size_t i = 0; i < 2 && !early; i++)
+			rs_receive(nodes[i], targets[i], size, TAG);
+		for (size_t i = first; i < first + 2; i++)
+			rs_send(nodes[i % 2], sources[i % 2] + turn, size, TAG, 0);
+		for (size_t i = 0; i < 2 && early; i++) {
+			rs_expect_arrival(nodes[i], TAG);
+			rs_receive(nodes[i], targets[i], size, TAG);
+		}
+		for (size_t i = 0; i < 2; i++) {
+			rs_expect_message(nodes[i], targets[i], sources[!i] + turn, size);
+			rs_expect_done(nodes[i], sources[i] + turn);
+		}
+	}
+}
+
 static atomic_bool rival_stays;
 
 static void *take_turns(void *unused)

@@ -49,6 +49,43 @@ static void trial_ends_as_soon_as_its_outcome_is_sure(void **state)
 	}
 }
 
+/* Pieces take three times as long for the first 1 MiB after a direct fetch. */
+static bool cold_pieces_win(uint64_t length, uint32_t warm_up)
+{
+	uint64_t moved = 0;
+
+	rs_choice_init(&choice, RS_DIRECT_IF_FASTER, true);
+	choice.warm_up = warm_up;
+	for (int i = 0; i < 1000; i++) {
+		bool direct = rs_choice_direct(&choice, length);
+		uint64_t pieces_time = moved < 1 << 20 ? 3000 : 1000;
+
+		rs_choice_record(&choice, length, direct, length, direct ? 2000 : pieces_time);
+		moved = direct ? 0 : moved + length;
+	}
+	return rs_choice_spare_pieces(&choice, length, 1);
+}
+
+static void short_pieces_are_timed_only_once_they_are_warm(void **state)
+{
+	assert_false(cold_pieces_win(32 << 10, 0));
+	assert_true(cold_pieces_win(32 << 10, 2 << 20));
+	assert_true(cold_pieces_win(256 << 10, 2 << 20));
+}
+
+static void warm_up_is_for_short_pieces_alone(void **state)
+{
+	const int trial = RS_CHOICE_SAMPLES + 5, stretch = 32;
+
+	rs_choice_init(&choice, RS_DIRECT_IF_FASTER, true);
+	choice.warm_up = 2 << 20;
+	assert_int_equal(run(trial + 16 + stretch, 128 << 10, 1000, 2000),
+			 RS_CHOICE_SAMPLES + stretch);
+	assert_int_equal(run(trial + stretch, 256 << 10, 1000, 2000), RS_CHOICE_SAMPLES + stretch);
+	run(trial + 32 + stretch, 64 << 10, 2000, 1000);
+	assert_int_equal(run(trial + stretch, 64 << 10, 2000, 1000), 5);
+}
+
 static void setting_overrides_the_measurements(void **state)
 {
 	rs_choice_init(&choice, RS_DIRECT_NEVER, true);
@@ -83,6 +120,8 @@ int main(void)
 		cmocka_unit_test(faster_method_wins_for_each_size_despite_outliers),
 		cmocka_unit_test(winner_that_turns_slow_is_replaced),
 		cmocka_unit_test(trial_ends_as_soon_as_its_outcome_is_sure),
+		cmocka_unit_test(short_pieces_are_timed_only_once_they_are_warm),
+		cmocka_unit_test(warm_up_is_for_short_pieces_alone),
 		cmocka_unit_test(setting_overrides_the_measurements),
 		cmocka_unit_test(only_a_settled_win_of_pieces_spares_transfers),
 	};

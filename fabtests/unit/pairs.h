@@ -155,13 +155,13 @@ static bool show_shelf(struct peer *peer)
 	return rs_view_open(&peer->reader);
 }
 
-static void show_shelf_to_all(void)
+static inline void show_shelf_to_all(void)
 {
 	for (int i = 0; i < PEERS; i++)
 		assert_true(show_shelf(&peers[i]));
 }
 
-static const struct rs_buffer *make_payload(size_t length)
+static inline const struct rs_buffer *make_payload(size_t length)
 {
 	static struct iovec iov = { payload, sizeof(payload) };
 	static const struct rs_buffer buffer = { .iov = &iov, .count = 1 };
@@ -171,7 +171,7 @@ static const struct rs_buffer *make_payload(size_t length)
 }
 
 /* Returns how many pieces that was. */
-static unsigned int read_all(struct peer *peer)
+static inline unsigned int read_all(struct peer *peer)
 {
 	peer->landed = 0;
 	rs_shm_drain(&peer->reader);

@@ -29,11 +29,34 @@ RS_INLINE bool rs_carriage_is_clear(const struct rs_channel *channel)
 	return channel->in_place && !channel->sources && channel->in_place->ops->can_trail;
 }
 
-/* Whether a payload had best go in its frame. */
+/*
+ * A peer that is writing too cannot copy a trail's start out while its end goes in, so a frame
+ * costs less. That stands for one of the trails that were asked for.
+ */
+RS_INLINE bool rs_carriage_swap_trail_for_frame(struct rs_channel *channel, size_t length)
+{
+	const struct rs_rings *rings = rs_channel_rings(channel);
+
+	if (length > RS_EAGER_LIMIT || !rings || !rings->crossing ||
+	    rs_hub_cannot_time(channel->hub) || !*rs_asked_trails(channel, length))
+		return false;
+	--*rs_asked_trails(channel, length);
+	return true;
+}
+
+/* For a payload that came in its frame, by a lossless path: it may have stood for a trail. */
+RS_INLINE void rs_carriage_note_whole(struct rs_channel *channel, ssize_t length)
+{
+	if (rs_unlikely(length > RS_WHOLE_LIMIT))
+		rs_choice_count(&channel->hub->choice, length);
+}
+
+/* Whether a payload that is about to be sent had best go in its frame. */
 RS_INLINE bool rs_carriage_takes_whole(struct rs_channel *channel, size_t length)
 {
 	return rs_likely(length <= channel->eager_size) ||
-	       (length <= RS_WHOLE_LIMIT && rs_carriage_is_clear(channel) &&
+	       (rs_carriage_is_clear(channel) &&
+		(length <= RS_WHOLE_LIMIT || rs_carriage_swap_trail_for_frame(channel, length)) &&
 		channel->in_place->ops->can_trail(channel->in_place, length));
 }
 

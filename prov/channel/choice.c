@@ -79,11 +79,19 @@ void rs_choice_record(struct rs_choice *choice, uint64_t length, bool direct, ui
 		rs_choice_count(choice, length);
 		return;
 	}
+	if (class->phase == RS_TIMING_CHALLENGER && length <= class->cold) {
+		class->cold -= length;
+		return;
+	}
 	insert_sorted(class->costs, class->count, (nanoseconds << 16) / part);
 	class->count++;
 	if (class->phase == RS_TIMING_HOLDER && class->count == RS_CHOICE_SAMPLES) {
 		class->holder_cost = class->costs[MAJORITY - 1];
 		class->phase = RS_TIMING_CHALLENGER;
+		/* A trial of long transfers moves that much by itself. */
+		class->cold = direct && length < choice->warm_up / RS_CHOICE_SAMPLES
+				      ? choice->warm_up
+				      : 0;
 		class->count = 0;
 	} else if (class->phase == RS_TIMING_CHALLENGER && class->count >= MAJORITY) {
 		if (class->costs[MAJORITY - 1] < class->holder_cost)

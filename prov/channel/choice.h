@@ -20,6 +20,7 @@ struct rs_choice_class {
 	bool upset;	      /* the holder is not the method that was used first */
 	unsigned int count;   /* transfers in this phase */
 	unsigned int stretch; /* how many the winner gets */
+	uint32_t cold;	      /* bytes that a challenger may yet move before it is timed */
 	uint64_t holder_cost;
 	uint64_t costs[RS_CHOICE_SAMPLES];
 };
@@ -27,6 +28,7 @@ struct rs_choice_class {
 struct rs_choice {
 	enum rs_directness setting;
 	bool direct_first;
+	uint32_t warm_up; /* bytes that pieces move untimed at each challenge; 0 at first */
 	struct rs_choice_class classes[RS_CHOICE_CLASSES]; /* by power of two */
 };
 

@@ -1,6 +1,7 @@
 /* frames.c: numbering frames, and taking each exactly once and in order. */
 #include "channel/frames.h"
 
+#include "channel/carriage.h"
 #include "channel/close.h"
 #include "channel/lane.h"
 #include "channel/park.h"
@@ -235,6 +236,7 @@ RS_HOT void rs_frames_arrive_bare(struct rs_path *path, const void *bytes, size_
 {
 	struct rs_lane *lane = path->owner;
 
+	rs_carriage_note_whole(lane->channel, (ssize_t)(length - sizeof(struct rs_wire_message)));
 	if (rs_likely(length >= sizeof(struct rs_wire_head)))
 		take(lane, (struct rs_reader){ bytes, length });
 	else

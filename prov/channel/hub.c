@@ -8,6 +8,9 @@
 #include "channel/rail.h"
 #include "channel/watch.h"
 
+/* A ring that has not carried pieces lately takes twice as long: it must grow, and be tuned. */
+#define RING_WARM_UP (2 << 20)
+
 void rs_hub_draw(struct rs_hub *hub, void *bytes, size_t size)
 {
 	uint8_t drawn[32];
@@ -45,6 +48,7 @@ void rs_hub_init(struct rs_hub *hub, struct rs_site *site, const struct rs_hub_a
 	rs_budget_init(&hub->budgets[RS_BUDGET_HEADERS], site->settings.unexpected_headers);
 	rs_budget_init(&hub->budgets[RS_BUDGET_DATA], site->settings.unexpected_data);
 	rs_choice_init(&hub->choice, site->settings.shm_copy, true);
+	hub->choice.warm_up = RING_WARM_UP;
 	rs_lending_init(&hub->lending, site->settings.tcp_lend);
 	rs_table_init(&hub->transfers);
 	rs_table_init(&hub->by_id);

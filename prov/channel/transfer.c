@@ -4,6 +4,7 @@
 #include "channel/carriage.h"
 #include "channel/lane.h"
 #include "channel/stripe.h"
+#include "channel/trial.h"
 
 /* Enough to hide the start of one fetch behind another, and few enough to time each. */
 #define LONG_DECIDING_LIMIT 3
@@ -210,10 +211,10 @@ static RS_WARM void decide(struct rs_channel *channel)
 			pull(sink);
 			continue;
 		}
-		sink->company = ++channel->deciding;
+		channel->deciding++;
 		channel->deciding_direct = direct;
 		sink->deciding = true;
-		sink->started_at = untimed ? 0 : hub->site->clock(hub->site);
+		rs_trial_begin(sink, untimed);
 		if (!direct)
 			pull(sink);
 	}
@@ -388,15 +389,8 @@ void rs_transfer_on_pull(struct rs_channel *channel, struct rs_reader *reader)
 
 static RS_WARM void finish_sink(struct rs_transfer *sink)
 {
-	struct rs_hub *hub = sink->channel->hub;
-
-	/*
-	 * Direct fetches finish in batches, so the gaps between their ends would say nothing. Those
-	 * at the start of a stream have shared their time with more than their company.
-	 */
-	if (sink->deciding && sink->started_at && sink->company >= sink->channel->deciding)
-		rs_choice_record(&hub->choice, sink->length, sink->direct, sink->length,
-				 (hub->site->clock(hub->site) - sink->started_at) / sink->company);
+	if (sink->deciding)
+		rs_trial_end(sink);
 	rs_transfer_finish(sink, FI_RIPSTOP_CAUSE_NONE);
 }
 
@@ -419,6 +413,8 @@ RS_WARM const struct rs_buffer *rs_transfer_place(struct rs_path *path,
 		rs_channel_violation(channel, "a piece that lies outside its buffer");
 		return NULL;
 	}
+	if (sink->deciding)
+		rs_trial_note_piece(sink);
 	return &sink->buffer;
 }
 

@@ -41,6 +41,7 @@ struct rs_transfer {
 	bool awaited;	/* a sink: its pull is to say so */
 	bool deciding;	/* it counts among the channel's */
 	bool direct;
+	bool crosses;	     /* see trial.c */
 	uint8_t company;     /* how many were deciding once it had started, with itself */
 	uint8_t lending;     /* of a source: an enum rs_lending_way */
 	uint64_t started_at; /* 0 if it is not timed */

@@ -66,7 +66,8 @@ struct rs_rings {
 	uint8_t said;			   /* lines of a small record, if none has come since */
 	bool went_on;			   /* the last one followed another with none between */
 	bool in_dialogue;		   /* one had gone when the last records came */
-	bool stirred;			   /* one came since its link last cleared this */
+	uint8_t crossing; /* not 0 if a long payload came lately while this end wrote one */
+	bool stirred;	  /* one came since its link last cleared this */
 };
 
 struct rs_record {

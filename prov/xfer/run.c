@@ -1,6 +1,7 @@
 /* run.c: the parts of plain.h that are out of line: a run of short messages, and a long one. */
 #include "xfer/run.h"
 
+#include "channel/carriage.h"
 #include "xfer/plain.h"
 #include "xfer/send.h"
 
@@ -73,6 +74,9 @@ bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
 {
 	rs_ring_look_past(&peer->channel.in_place->rings->reader,
 			  sizeof(struct rs_wire_message) + length);
-	return length <= RS_EAGER_LIMIT &&
-	       rs_plain_take(peer, peer->endpoint->receivers, frame, length, entry);
+	if (length > RS_EAGER_LIMIT ||
+	    !rs_plain_take(peer, peer->endpoint->receivers, frame, length, entry))
+		return false;
+	rs_carriage_note_whole(&peer->channel, (ssize_t)length);
+	return true;
 }

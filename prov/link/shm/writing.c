@@ -5,6 +5,8 @@
 /* Each piece costs its reader a wait, and past the cache its writer a fence. */
 #define TRAIL_PIECES 4
 #define SMALLEST_TRAIL_PIECE 8192
+/* In payloads. Of two that cross, only the one that ends later may find the other. */
+#define CROSSING_MEMORY 8
 /* A record is small if its ring holds so many. */
 #define SMALL_SHARE 128
 /* In bytes a nanosecond: no reader of small records empties a ring so fast. */
@@ -89,12 +91,37 @@ RS_HOT void *rs_shm_reserve(struct rs_path *path, size_t length)
 	return rs_likely(room) ? room : reserve_slowly(pair, length);
 }
 
+/* Whether the next record is long, or the one after it: a trail starts with a small frame. */
+static bool long_payload_waits(struct rs_ring_reader reader)
+{
+	struct rs_record record;
+	uint64_t word;
+
+	for (int looks = 2; looks && rs_ring_peek(&reader, &word); looks--) {
+		rs_ring_take(&reader, word, &record);
+		if (record.length >= SMALLEST_TRAIL_PIECE)
+			return true;
+	}
+	return false;
+}
+
+/* Once a long payload is in the ring. */
+static RS_NOINLINE void note_crossing(struct rs_rings *rings)
+{
+	if (long_payload_waits(rings->reader))
+		rings->crossing = CROSSING_MEMORY;
+	else if (rings->crossing)
+		rings->crossing--;
+}
+
 RS_HOT void rs_shm_commit(struct rs_path *path, size_t length)
 {
 	struct rs_shm_pair *pair = rs_shm_pair_of(path);
 
 	rs_ring_commit(&pair->rings.writer, RS_RING_FRAME, length);
 	rs_shm_notify(pair);
+	if (rs_unlikely(length >= 2 * SMALLEST_TRAIL_PIECE))
+		note_crossing(&pair->rings);
 	if (length > RS_SHM_APART)
 		rs_shm_claim_ahead(pair, length);
 	else
@@ -239,6 +266,7 @@ void rs_shm_trail(struct rs_path *path, uint64_t sink, const struct rs_buffer *b
 		rs_shm_write_piece(pair, &piece, buffer);
 	}
 	rs_shm_notify(pair);
+	note_crossing(&pair->rings);
 	rs_shm_claim_ahead(pair, length);
 }
 
