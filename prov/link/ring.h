@@ -215,6 +215,15 @@ RS_INLINE bool rs_ring_take(struct rs_ring_reader *reader, uint64_t word, struct
 	return offset + rs_ring_footprint(record->length) <= RS_RING_SIZE;
 }
 
+/* Starts to win one line, or two, at @position. */
+RS_INLINE void rs_ring_ask_for(const struct rs_ring_writer *writer, uint64_t position,
+			       uint8_t lines)
+{
+	rs_prefetch_to_write(rs_ring_word(writer->bytes, position));
+	if (lines > 1)
+		rs_prefetch_to_write(rs_ring_word(writer->bytes, position + RS_CACHE_LINE));
+}
+
 /*
  * After a small record: an MPI does so much between two that their misses would not overlap. In a
  * dialogue it would make the reader miss, unless this end's last turn went on beyond one record.
@@ -224,11 +233,10 @@ RS_INLINE void rs_rings_write_ahead(struct rs_rings *rings, uint8_t lines)
 	const struct rs_ring_writer *writer = &rings->writer;
 
 	if (rings->said) {
-		rs_prefetch_to_write(
-			rs_ring_word(writer->bytes, writer->head + RS_RING_WRITE_AHEAD));
+		rs_ring_ask_for(writer, writer->head + RS_RING_WRITE_AHEAD, lines);
 		rings->went_on = true;
 	} else if (rs_unlikely(rings->went_on)) {
-		rs_prefetch_to_write(rs_ring_word(writer->bytes, writer->head));
+		rs_ring_ask_for(writer, writer->head, lines);
 		rings->went_on = false;
 	}
 	rings->said = lines;
