@@ -8,6 +8,8 @@
 #define TRIAL_WINDOW UINT64_C(8192)
 /* A link holds two long trails, and a grant is sent only when half of a window is used. */
 #define TRAILS_PER_WINDOW 4
+/* Between hosts each grant costs a packet. This makes them rare among the longest frames. */
+#define EARNED_LIMIT (UINT64_C(1) << 20)
 
 /* Payloads need no floor, since a message can always come without its payload. */
 static const uint64_t floors[] = { HEADER_FLOOR, 0 };
@@ -51,6 +53,18 @@ static bool is_roomy(const struct rs_budget *budget)
 	return budget->held <= budget->size - budget->size / 4;
 }
 
+/*
+ * Of many peers, a few mostly send the most. Each earns a quarter of what it has sent, out of the
+ * first half of the budget. It takes only part of what is left there, so that others can too.
+ */
+static uint64_t earned_window(const struct rs_budget *budget, const struct rs_credit *credit,
+			      uint64_t taken)
+{
+	uint64_t left = budget->size / 2 - rs_min(taken, budget->size / 2);
+
+	return rs_min(rs_min(credit->received, left) / 4, EARNED_LIMIT);
+}
+
 /* Credit cannot be taken back, so peers that have shown no need get only half of the budget. */
 static uint64_t window_for(const struct rs_channel *channel, enum rs_budget_id id)
 {
@@ -62,6 +76,8 @@ static uint64_t window_for(const struct rs_channel *channel, enum rs_budget_id i
 	uint64_t ceiling = credit->received || credit->offered ? budget->size : budget->size / 2;
 	uint64_t for_trails = TRAILS_PER_WINDOW * (uint64_t)credit->offered;
 
+	if (id == RS_BUDGET_DATA)
+		window = rs_max(window, earned_window(budget, credit, taken));
 	if (credit->offered > RS_EAGER_LIMIT && taken + for_trails <= budget->size / 4 * 3)
 		window = rs_max(window, for_trails);
 	if (ceiling < budget->size && taken + window > budget->size / 3)

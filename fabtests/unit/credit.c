@@ -1,0 +1,97 @@
+/* credit.c: tests of the windows for data that a receiver with many peers gives. */
+#include "unit.h"
+
+#include "channel/channel.h"
+
+#define KIB ((uint64_t)1024)
+#define MIB (1024 * KIB)
+#define PEERS 256
+#define BUDGET (32 * MIB)
+#define PAYLOAD (64 * KIB)
+
+static struct rs_site site;
+static struct rs_hub hub;
+static struct rs_channel channels[PEERS];
+static unsigned int grants;
+
+void __wrap_rs_channel_send(struct rs_channel *channel, const void *head, size_t head_length,
+			    const void *tail, size_t tail_length)
+{
+	grants++;
+}
+
+static int open_channels(void **state)
+{
+	hub = (struct rs_hub){ .site = &site, .channel_count = PEERS };
+	rs_budget_init(&hub.budgets[RS_BUDGET_HEADERS], 2 * BUDGET);
+	rs_budget_init(&hub.budgets[RS_BUDGET_DATA], BUDGET);
+	for (size_t i = 0; i < PEERS; i++) {
+		channels[i] = (struct rs_channel){ .hub = &hub, .state = RS_CHANNEL_OPEN };
+		rs_credit_init(&channels[i]);
+		rs_credit_review(&channels[i]);
+	}
+	return 0;
+}
+
+/* The first @senders each send so many in turn. Returns how many had to be offered. */
+static unsigned int take(size_t senders, unsigned int count)
+{
+	unsigned int offers = 0;
+
+	grants = 0;
+	for (size_t i = 0; i < senders * count; i++) {
+		struct rs_channel *channel = &channels[i % senders];
+		const struct rs_credit *credit = &channel->credits[RS_BUDGET_DATA];
+
+		if (credit->granted - credit->received >= PAYLOAD) {
+			rs_channel_charge(channel, RS_BUDGET_DATA, PAYLOAD);
+		} else {
+			rs_credit_note_offer(channel, PAYLOAD);
+			offers++;
+		}
+		assert_true(hub.budgets[RS_BUDGET_DATA].promised <= BUDGET);
+	}
+	return offers;
+}
+
+static void few_busy_peers_among_many_earn_windows_that_need_few_grants(void **state)
+{
+	take(6, 100);
+	assert_int_equal(take(6, 100), 0);
+	assert_in_range(grants, 6 * 100 / 9, 6 * 100 / 5);
+}
+
+static void peer_that_has_sent_little_earns_nothing(void **state)
+{
+	const struct rs_credit *credit = &channels->credits[RS_BUDGET_DATA];
+
+	take(1, 8);
+	assert_true(credit->granted - credit->received <= 2 * PAYLOAD);
+}
+
+static void earned_windows_leave_half_of_the_budget(void **state)
+{
+	take(40, 200);
+	assert_in_range(hub.budgets[RS_BUDGET_DATA].promised, 14 * MIB, BUDGET / 2);
+}
+
+static void earned_windows_go_back_when_all_peers_turn_busy(void **state)
+{
+	take(6, 100);
+	take(PEERS, 20);
+	assert_int_equal(take(PEERS, 20), 0);
+}
+
+#define credit_test(test) cmocka_unit_test_setup(test, open_channels)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		credit_test(few_busy_peers_among_many_earn_windows_that_need_few_grants),
+		credit_test(peer_that_has_sent_little_earns_nothing),
+		credit_test(earned_windows_leave_half_of_the_budget),
+		credit_test(earned_windows_go_back_when_all_peers_turn_busy),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
