@@ -284,9 +284,10 @@ static void idle(struct rs_node *node)
 /* Both ways are earned by a run of receives that were ready. */
 static void move_each_size(void)
 {
-	static const size_t sizes[] = { 8 * RS_KIB + 1,	 16 * RS_KIB, 16 * RS_KIB + 1,
-					32 * RS_KIB,	 40000,	      64 * RS_KIB,
-					64 * RS_KIB + 1, RS_MIB,      RS_MIB + 1 };
+	static const size_t sizes[] = { 8 * RS_KIB + 1,	 16 * RS_KIB,  16 * RS_KIB + 1,
+					32 * RS_KIB,	 40000,	       64 * RS_KIB,
+					64 * RS_KIB + 1, 128 * RS_KIB, 128 * RS_KIB + 1,
+					RS_MIB,		 RS_MIB + 1 };
 	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
 	uint8_t *source = rs_bytes_random(2 * RS_MIB), *target = rs_bytes_blank(2 * RS_MIB);
 	uint64_t random = 1;
@@ -367,7 +368,7 @@ static void share_core(void (*body)(void))
 }
 
 /* Whether a first message of its size completes before it has a receive. */
-static bool first_goes_unasked(size_t size)
+static bool first_goes_unasked(size_t size, uint64_t flags)
 {
 	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
 	void *source = rs_bytes_random(size);
@@ -375,7 +376,7 @@ static bool first_goes_unasked(size_t size)
 
 	warm_up(a, b);
 	idle(a);
-	rs_send(a, source, size, TAG, 0);
+	rs_send(a, source, size, TAG, flags);
 	rs_expect_arrival(b, TAG);
 	rs_completion_collect(a);
 	done = rs_completion_count(a);
@@ -386,15 +387,23 @@ static bool first_goes_unasked(size_t size)
 	return done;
 }
 
+RS_TEST_ON(RS_TCP, payload_of_up_to_128_kib_is_copied_if_that_spares_an_answer)
+{
+	RS_REQUIRE(first_goes_unasked(64 * RS_KIB + 1, 0));
+	RS_REQUIRE(first_goes_unasked(128 * RS_KIB, 0));
+	RS_REQUIRE(!first_goes_unasked(128 * RS_KIB + 1, 0));
+	RS_REQUIRE(!first_goes_unasked(128 * RS_KIB, FI_DELIVERY_COMPLETE));
+}
+
 static void expect_only_short_trails(void)
 {
 	/* The scheduler is free to turn a yield down. */
-	for (int tries = 0; !first_goes_unasked(17 * RS_KIB); tries++)
+	for (int tries = 0; !first_goes_unasked(17 * RS_KIB, 0); tries++)
 		RS_REQUIRE(tries < 200);
-	RS_REQUIRE(!first_goes_unasked(256 * RS_KIB + 1));
+	RS_REQUIRE(!first_goes_unasked(256 * RS_KIB + 1, 0));
 	move_each_size();
 	setenv("FI_RIPSTOP_SHM_COPY", "direct", 1);
-	RS_REQUIRE(!first_goes_unasked(17 * RS_KIB));
+	RS_REQUIRE(!first_goes_unasked(17 * RS_KIB, 0));
 }
 
 RS_TEST_ON(RS_SHM, sender_that_shares_its_core_does_not_wait_to_be_asked_for_a_trail)

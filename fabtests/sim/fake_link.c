@@ -503,6 +503,7 @@ static void add_link(struct rs_hub *hub, struct sim_host *host, uint16_t port, b
 		.spans_hosts = true,
 		.eager_size = sim_setup.eager_size,
 		.piece_size = sim_setup.piece_size,
+		.unanswered_size = rdma ? 0 : sim_setup.unanswered_size,
 		.push_size = rdma ? 0 : sim_setup.push_size,
 		.start = link_start,
 		.dial = link_dial,

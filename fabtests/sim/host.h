@@ -39,7 +39,7 @@ struct sim_setup {
 	bool hides_speed; /* devices do not say how fast they are */
 	size_t segment_size;  /* of TCP */
 	size_t socket_buffer; /* each way, in each kernel */
-	uint32_t eager_size, piece_size, push_size, loan_size;
+	uint32_t eager_size, unanswered_size, piece_size, push_size, loan_size;
 	bool lends_first;	  /* few seeds send enough to get beyond the first trial */
 	bool strange_versions;	  /* each end hears the other offer only a later wire version */
 	uint64_t reaction_time;	  /* the longest that a process takes to notice something */

@@ -96,6 +96,18 @@ static void two_interfaces_in_one_subnet_give_a_rail_each(void)
 	check_pairing("eth0>10.0.0.2 active, eth1>10.0.0.6 active");
 }
 
+static void message_that_could_be_copied_is_striped_instead(void)
+{
+	static const struct sim_flow flow = { .size = 96 * SIM_KIB, .window = 8 };
+
+	choose(SIM_SUBNET_EACH, NULL, NULL);
+	sim_setup.unanswered_size = RS_PAYLOAD_LIMIT;
+	sim_traffic_start(&flow);
+	sim_pass(300 * MS);
+	check_carriers(BOTH_CABLES);
+	sim_traffic_drain();
+}
+
 static void routed_networks_give_a_rail_each(void)
 {
 	choose(SIM_ROUTED, NULL, NULL);
@@ -509,6 +521,7 @@ int main(int argc, char **argv)
 		SCENARIO(each_stream_of_a_rail_carries_a_share),
 		SCENARIO(pieces_on_an_only_rail_are_followed_but_for_the_last),
 		SCENARIO(striped_pieces_are_never_followed),
+		SCENARIO(message_that_could_be_copied_is_striped_instead),
 		SCENARIO(counts_of_a_rail_outlast_its_paths),
 		SCENARIO(address_that_moves_to_another_interface_stalls_500_ms),
 		SCENARIO(flapping_link_is_damped_and_returns_once_it_is_steady),

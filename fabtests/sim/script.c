@@ -29,6 +29,7 @@ void sim_script_choose_setup(void)
 	sim_setup.segment_size = sim_pick(segments);
 	sim_setup.socket_buffer = sim_scaled(4, 64) * SIM_KIB;
 	sim_setup.eager_size = sim_scaled(2, 8) * SIM_KIB;
+	sim_setup.unanswered_size = sim_chance(50) ? 2 * sim_setup.eager_size : 0;
 	sim_setup.piece_size = sim_scaled(2, 8) * SIM_KIB;
 	sim_setup.loan_size = sim_chance(70) ? sim_scaled(1, 16) * SIM_KIB : 0;
 	sim_setup.push_size = sim_chance(80) ? sim_scaled(2, 64) * SIM_KIB : 0;
@@ -105,6 +106,7 @@ static size_t some_length(void)
 	const size_t edges[] = { 1,
 				 RS_INJECT_SIZE,
 				 sim_setup.eager_size,
+				 2 * (size_t)sim_setup.eager_size,
 				 sim_setup.piece_size,
 				 2 * (size_t)sim_setup.piece_size,
 				 sim_setup.push_size + 1 };

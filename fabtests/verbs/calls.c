@@ -187,7 +187,7 @@ static void senseless_messages_break_the_path(void **state)
 		{ 4, { 200 } },					   /* too many credits */
 		{ 4, { 0, 1 } },				   /* returns one of the floor */
 		{ 4, { 0, 0, 1 } },				   /* nothing was announced */
-		{ 8, { [4] = 1, 1, 1 } },			   /* a frame beyond the limit */
+		{ 8, { [4] = 1, 1, 2 } },			   /* a frame beyond the limit */
 		{ 8, { [7] = 9 } },				   /* an unknown kind */
 		{ 9, { [4] = 1, [7] = RS_VERBS_ANNOUNCEMENT } },   /* too short */
 		{ 40, { [4] = 32, [7] = RS_VERBS_ANNOUNCEMENT } }, /* of no bytes */

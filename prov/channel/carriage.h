@@ -2,7 +2,7 @@
 #ifndef RS_CHANNEL_CARRIAGE_H
 #define RS_CHANNEL_CARRIAGE_H
 
-#include "channel/channel.h"
+#include "channel/stripe.h"
 
 enum rs_carriage {
 	RS_CARRY_IN_FRAME,
@@ -58,6 +58,18 @@ RS_INLINE bool rs_carriage_takes_whole(struct rs_channel *channel, size_t length
 	       (rs_carriage_is_clear(channel) &&
 		(length <= RS_WHOLE_LIMIT || rs_carriage_swap_trail_for_frame(channel, length)) &&
 		channel->in_place->ops->can_trail(channel->in_place, length));
+}
+
+/*
+ * Whether a longer one had best go in its frame too, since its sender needs no answer. In a stream
+ * answers cost little, and with several carriers pieces would use them all.
+ */
+static inline bool rs_carriage_spares_an_answer(const struct rs_channel *channel, size_t length)
+{
+	const struct rs_path *path;
+
+	return length <= RS_PAYLOAD_LIMIT && !channel->sources &&
+	       (path = rs_stripe_only_carrier(channel)) && length <= path->ops->unanswered_size;
 }
 
 /* For a payload that the peer has given credit for. The frame of a trail can then be reserved. */

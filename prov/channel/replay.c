@@ -31,11 +31,12 @@ static struct rs_kept_frame *step(struct rs_replay_place *place)
 
 static bool add_chunk(struct rs_replay *replay, struct rs_site *site, size_t size, bool must)
 {
-	struct rs_pool *pool = sizeof(struct rs_chunk) + size <= RS_SMALL_CHUNK
-				       ? &site->small_chunks
-				       : &site->large_chunks;
-	struct rs_chunk *chunk = rs_pool_get(pool);
+	struct rs_pool *pool = site->chunks;
+	struct rs_chunk *chunk;
 
+	while (sizeof(*chunk) + size > pool->size)
+		pool++;
+	chunk = rs_pool_get(pool);
 	if (!chunk && must)
 		chunk = rs_stock_allocate(&site->stock, pool->size);
 	if (!chunk)

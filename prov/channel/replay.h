@@ -5,9 +5,6 @@
 #include "channel/site.h"
 #include "channel/wire.h"
 
-#define RS_SMALL_CHUNK RS_STOCK_BLOCK
-#define RS_LARGE_CHUNK (RS_FRAME_LIMIT + 64)
-
 struct rs_chunk;
 
 struct rs_kept_frame {

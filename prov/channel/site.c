@@ -7,6 +7,8 @@
 #include "channel/park.h"
 #include "channel/rail.h"
 
+/* With the frame's headers, and the chunk's own. */
+#define CHUNK_FOR(payload) ((payload) + RS_FRAME_LIMIT - RS_PAYLOAD_LIMIT + 64)
 #define SPARE_CHUNK_BYTES (2 * RS_REPLAY_LIMIT)
 /* An idle channel finds out what an outage did to its paths only with its next heartbeat. */
 #define AFTERMATH (20 * RS_SECOND)
@@ -18,16 +20,17 @@ void rs_site_init(struct rs_site *site, const struct rs_settings *settings,
 	rs_agenda_init(&site->agenda, clock(site));
 	rs_list_init(&site->hubs);
 	rs_park_init(site);
-	rs_pool_init(&site->small_chunks, RS_SMALL_CHUNK, SPARE_CHUNK_BYTES);
-	rs_pool_init(&site->large_chunks, RS_LARGE_CHUNK, SPARE_CHUNK_BYTES);
+	rs_pool_init(&site->chunks[0], RS_STOCK_BLOCK, SPARE_CHUNK_BYTES);
+	rs_pool_init(&site->chunks[1], CHUNK_FOR(RS_EAGER_LIMIT), SPARE_CHUNK_BYTES);
+	rs_pool_init(&site->chunks[2], CHUNK_FOR(RS_PAYLOAD_LIMIT), SPARE_CHUNK_BYTES);
 }
 
 void rs_site_destroy(struct rs_site *site)
 {
 	rs_task_cancel(&site->park_task);
 	rs_stock_destroy(&site->stock);
-	rs_pool_destroy(&site->small_chunks);
-	rs_pool_destroy(&site->large_chunks);
+	for (size_t i = 0; i < rs_count_of(site->chunks); i++)
+		rs_pool_destroy(&site->chunks[i]);
 }
 
 const struct rs_local *rs_site_find_local(const struct rs_site *site, const struct rs_ip *ip)

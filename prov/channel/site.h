@@ -43,7 +43,7 @@ struct rs_site {
 	size_t local_count;
 	/* The exact time, for measuring. The agenda's time may lag by a few milliseconds. */
 	uint64_t (*clock)(struct rs_site *site);
-	struct rs_pool small_chunks, large_chunks; /* for replay buffers */
+	struct rs_pool chunks[3]; /* for replay buffers, smallest first */
 	struct rs_stock stock;
 	/* Messages may be left in their links for now, since the caller is quick to take them. */
 	atomic_bool paces;

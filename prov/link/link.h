@@ -16,8 +16,9 @@
 #include "base/settings.h"
 #include "link/ring.h"
 
-/* The largest frame: a payload of 64 KiB and its headers. Every link takes it. */
-#define RS_FRAME_LIMIT ((size_t)65536 + 256)
+/* The largest frame: this payload and its headers. Every link takes it. */
+#define RS_PAYLOAD_LIMIT ((size_t)128 << 10)
+#define RS_FRAME_LIMIT (RS_PAYLOAD_LIMIT + 256)
 /* The largest that a link which spans hosts takes on a path that is not yet admitted. */
 #define RS_HANDSHAKE_FRAME_LIMIT 4096
 
@@ -143,6 +144,8 @@ struct rs_link_ops {
 	 * size of a piece. */
 	uint32_t eager_size;
 	uint32_t piece_size;
+	/* The largest payload whose two copies cost less than an answer to its offer; or 0. */
+	uint32_t unanswered_size;
 	/* What it moves in about a round trip. 0 if pieces are best not sent before a pull. */
 	uint32_t push_size;
 

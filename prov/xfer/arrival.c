@@ -195,7 +195,7 @@ RS_INLINE void take(struct rs_peer *peer, struct rs_reader reader, bool tagged)
 	struct fi_cq_tagged_entry entry;
 
 	if (rs_unlikely(
-		    length > RS_EAGER_LIMIT || !rs_plain_suits(receiver) ||
+		    length > RS_PAYLOAD_LIMIT || !rs_plain_suits(receiver) ||
 		    !rs_completions_has_room(completions) ||
 		    !rs_plain_deliver(peer, receiver, tagged, true, reader.next, length, &entry))) {
 		take_slowly(peer, reader, tagged);

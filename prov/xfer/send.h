@@ -90,7 +90,8 @@ RS_INLINE bool rs_sender_try_frame(struct rs_channel *channel,
 {
 	void *frame;
 
-	if (rs_unlikely(!rs_carriage_takes_whole(channel, length)))
+	if (rs_unlikely(!rs_carriage_takes_whole(channel, length) &&
+			!rs_carriage_spares_an_answer(channel, length)))
 		return false;
 	for (int id = 0; id < RS_BUDGET_COUNT; id++) {
 		if (rs_unlikely(channel->credits[id].available < rs_credit_charge(id, length)))

@@ -349,6 +349,7 @@ const struct rs_link_ops rs_tcp_ops = {
 	.spans_hosts = true,
 	.eager_size = 65536,
 	.piece_size = 1 << 20,
+	.unanswered_size = RS_PAYLOAD_LIMIT,
 	.push_size = LOAN_SIZE,
 	.start = start,
 	.dial = dial,
