@@ -9,7 +9,8 @@
 all_parts=(mpi api sweep variants mpich threads overlap hpcc lammps imb)
 
 # The largest message of each of Ripstop's protocols: within a cache line, injected, always in one
-# record of shared memory, in one if there is room, eager over TCP, and pushed whole there.
+# record of shared memory, in one if there is room, always eager over TCP, eager or trailing at all,
+# and pushed whole over TCP.
 thresholds=(32 1024 8192 16384 65536 131072 1048576)
 
 mpi_columns="lat8=8 B, µs|lat4k=4 KiB, µs|lat64k=64 KiB, µs|lat4m=4 MiB, µs|rate8=8 B, M/s|\
@@ -78,7 +79,7 @@ print_sweep() {
 
 plan_variants() {
 	local variant list
-	read -ra list <<<"${sizes:-8 4096 65536 1048576 16777216}"
+	read -ra list <<<"${sizes:-8 4096 32768 65536 262144 1048576 16777216}"
 	heading="Other ways to send" rows=$open_mpi_rows unit=µs
 	for variant in cold unaligned fresh both early blocking probed working wavefront uneven; do
 		add_sized "$variant" "${variant/both/both ways}" "${list[@]}"
