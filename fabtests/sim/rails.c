@@ -98,7 +98,7 @@ static void two_interfaces_in_one_subnet_give_a_rail_each(void)
 
 static void message_that_could_be_copied_is_striped_instead(void)
 {
-	static const struct sim_flow flow = { .size = 96 * SIM_KIB, .window = 8 };
+	static const struct sim_flow flow = { .size = 128 * SIM_KIB, .window = 1, .pause = 3 * MS };
 
 	choose(SIM_SUBNET_EACH, NULL, NULL);
 	sim_setup.unanswered_size = RS_PAYLOAD_LIMIT;
