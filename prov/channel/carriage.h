@@ -68,8 +68,16 @@ static inline bool rs_carriage_spares_an_answer(const struct rs_channel *channel
 {
 	const struct rs_path *path;
 
-	return length <= RS_PAYLOAD_LIMIT && !channel->sources &&
+	return length <= RS_PAYLOAD_LIMIT && !channel->in_place && !channel->sources &&
 	       (path = rs_stripe_only_carrier(channel)) && length <= path->ops->unanswered_size;
+}
+
+/* Whether the peer has asked for it to trail in pieces, and it can now. */
+static inline bool rs_carriage_takes_trail(struct rs_channel *channel, size_t length)
+{
+	return rs_may_ask_for_trails(length) && *rs_asked_trails(channel, length) &&
+	       rs_carriage_is_clear(channel) && !rs_hub_cannot_time(channel->hub) &&
+	       channel->in_place->ops->can_trail(channel->in_place, length);
 }
 
 /* For a payload that the peer has given credit for. The frame of a trail can then be reserved. */
@@ -80,13 +88,11 @@ static inline enum rs_carriage rs_carriage_choose(struct rs_channel *channel, si
 
 	if (rs_carriage_takes_whole(channel, length))
 		return RS_CARRY_IN_FRAME;
+	if (!rs_hub_cannot_time(channel->hub))
+		return rs_carriage_takes_trail(channel, length) ? RS_CARRY_IN_PIECES
+								: RS_CARRY_BY_OFFER;
 	if (length > RS_TRAIL_LIMIT || !rs_carriage_is_clear(channel))
 		return RS_CARRY_BY_OFFER;
-	if (!rs_hub_cannot_time(channel->hub))
-		return rs_may_ask_for_trails(length) && *rs_asked_trails(channel, length) &&
-				       path->ops->can_trail(path, length)
-			       ? RS_CARRY_IN_PIECES
-			       : RS_CARRY_BY_OFFER;
 	advice = path->ops->advise_trail(path, length);
 	if (advice != RS_TRAIL_LATER)
 		return advice == RS_TRAIL_NOW ? RS_CARRY_IN_ONE : RS_CARRY_BY_OFFER;

@@ -83,24 +83,42 @@ RS_INLINE bool rs_sender_try_inject(struct rs_sender *sender, const void *buffer
 	return true;
 }
 
+/* A frame for which there is room, and its payload behind it. */
+RS_INLINE void rs_sender_put_trail(struct rs_channel *channel, struct rs_wire_message message,
+				   const void *buffer, size_t length)
+{
+	const struct iovec iov = { (void *)buffer, length };
+
+	message.head.detail = length;
+	memcpy(rs_channel_try_reserve(channel, sizeof(message)), &message, sizeof(message));
+	rs_channel_commit(channel, sizeof(message), RS_SEND_NOW);
+	rs_carriage_trail(channel, RS_CARRY_IN_PIECES,
+			  (struct rs_buffer){ .iov = &iov, .count = 1 }, length);
+}
+
 /* Where it returns false it has done nothing. For @stays, see rs_channel_commit_with(). */
-RS_INLINE bool rs_sender_try_frame(struct rs_channel *channel,
+RS_INLINE bool rs_sender_try_carry(struct rs_channel *channel,
 				   const struct rs_wire_message *message, const void *buffer,
 				   size_t length, bool stays)
 {
 	void *frame;
 
-	if (rs_unlikely(!rs_carriage_takes_whole(channel, length) &&
-			!rs_carriage_spares_an_answer(channel, length)))
-		return false;
 	for (int id = 0; id < RS_BUDGET_COUNT; id++) {
 		if (rs_unlikely(channel->credits[id].available < rs_credit_charge(id, length)))
 			return false;
 	}
-	frame = rs_channel_try_reserve(channel, sizeof(*message) + length);
-	if (rs_unlikely(!frame))
+	if (rs_likely(rs_carriage_takes_whole(channel, length)) ||
+	    rs_carriage_spares_an_answer(channel, length)) {
+		frame = rs_channel_try_reserve(channel, sizeof(*message) + length);
+		if (rs_unlikely(!frame))
+			return false;
+		rs_channel_commit_with(channel, frame, message, sizeof(*message), buffer, length,
+				       stays);
+	} else if (rs_carriage_takes_trail(channel, length)) {
+		rs_sender_put_trail(channel, *message, buffer, length);
+	} else {
 		return false;
-	rs_channel_commit_with(channel, frame, message, sizeof(*message), buffer, length, stays);
+	}
 	rs_sender_spend_credit(channel, length);
 	return true;
 }
@@ -125,7 +143,7 @@ RS_INLINE bool rs_sender_try_send(struct rs_sender *sender, const void *buffer, 
 	message.head.context = rs_context_index(sender->endpoint, address);
 	if (!(rs_unlikely(peer->oneself) &&
 	      rs_oneself_deliver(peer, message.head, tag, data, buffer, length)) &&
-	    !rs_sender_try_frame(&peer->channel, &message, buffer, length,
+	    !rs_sender_try_carry(&peer->channel, &message, buffer, length,
 				 completions && !(flags & FI_INJECT) && !sender->sends))
 		return false;
 
