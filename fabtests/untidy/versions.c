@@ -1,4 +1,4 @@
-/* versions.c: a peer from a later release, with and without a wire version in common. */
+/* versions.c: a peer from another release, with and without a wire version in common. */
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -51,6 +51,41 @@ RS_TEST_ON(RS_TCP, newer_callee_is_called_in_the_common_version)
 	rs_speaker_expect_hang_up(fd);
 	close(listener);
 	assert_string_equal(rs_test_output(), "");
+}
+
+/* Only a send that went in a frame succeeds, if the peer closes and has taken nothing. */
+static bool long_send_goes_in_a_frame(uint64_t features)
+{
+	struct rs_wire_greeting greeting = rs_speaker_hello(RS_WIRE_NEWEST, FAR).greeting;
+	struct {
+		struct rs_wire_envelope envelope;
+		struct rs_wire_grant grant;
+	} frame = { .grant = { .head.type = RS_FRAME_GRANT, .limits = { RS_MIB, RS_MIB } } };
+	void *bytes = rs_bytes_random(RS_EAGER_LIMIT + 1);
+	struct rs_node *node = RS_NODE();
+	struct rs_speaker_name name;
+	int listener = rs_speaker_listen(node, &name), fd;
+	bool done;
+
+	greeting.features |= features;
+	/* This one waits for the grant. */
+	rs_send(node, bytes, RS_INJECT_SIZE + 1, 0, 0);
+	fd = rs_speaker_welcome(listener, &name, &greeting);
+	rs_speaker_say(fd, &frame, sizeof(frame));
+	rs_expect_done(node, bytes);
+	rs_send(node, bytes, RS_EAGER_LIMIT + 1, 0, 0);
+	rs_speaker_send_close(fd);
+	done = !rs_completion_take(node, bytes).entry.err;
+	rs_expect_quiet(node);
+	close(fd);
+	close(listener);
+	return done;
+}
+
+RS_TEST_ON(RS_TCP, long_frames_go_only_to_a_peer_that_says_it_takes_them)
+{
+	RS_REQUIRE(long_send_goes_in_a_frame(RS_FEATURE_LONG_FRAMES));
+	RS_REQUIRE(!long_send_goes_in_a_frame(0));
 }
 
 RS_TEST_ON(RS_TCP, callee_names_both_ranges_and_tells_the_caller_its_own)

@@ -29,21 +29,6 @@ RS_INLINE bool rs_carriage_is_clear(const struct rs_channel *channel)
 	return channel->in_place && !channel->sources && channel->in_place->ops->can_trail;
 }
 
-/*
- * A peer that is writing too cannot copy a trail's start out while its end goes in, so a frame
- * costs less. That stands for one of the trails that were asked for.
- */
-RS_INLINE bool rs_carriage_swap_trail_for_frame(struct rs_channel *channel, size_t length)
-{
-	const struct rs_rings *rings = rs_channel_rings(channel);
-
-	if (length > RS_EAGER_LIMIT || !rings || !rings->crossing ||
-	    rs_hub_cannot_time(channel->hub) || !*rs_asked_trails(channel, length))
-		return false;
-	--*rs_asked_trails(channel, length);
-	return true;
-}
-
 /* For a payload that came in its frame, by a lossless path: it may have stood for a trail. */
 RS_INLINE void rs_carriage_note_whole(struct rs_channel *channel, ssize_t length)
 {
@@ -51,13 +36,38 @@ RS_INLINE void rs_carriage_note_whole(struct rs_channel *channel, ssize_t length
 		rs_choice_count(&channel->hub->choice, length);
 }
 
+/* Whether the peer has asked for it to trail in pieces, and it can now. */
+static inline bool rs_carriage_takes_trail(struct rs_channel *channel, size_t length)
+{
+	return rs_may_ask_for_trails(length) && *rs_asked_trails(channel, length) &&
+	       rs_carriage_is_clear(channel) && !rs_hub_cannot_time(channel->hub) &&
+	       channel->in_place->ops->can_trail(channel->in_place, length);
+}
+
+/*
+ * A peer that is writing too cannot copy a trail's start out while its end goes in, so a frame
+ * costs less. It uses up a trail that was asked for, even if it is not sent after all.
+ */
+static inline bool rs_carriage_swap_trail_for_frame(struct rs_channel *channel, size_t length)
+{
+	const struct rs_rings *rings = rs_channel_rings(channel);
+
+	if (length > RS_EAGER_LIMIT || !rings || !rings->crossing ||
+	    !rs_carriage_takes_trail(channel, length))
+		return false;
+	--*rs_asked_trails(channel, length);
+	return true;
+}
+
 /* Whether a payload that is about to be sent had best go in its frame. */
 RS_INLINE bool rs_carriage_takes_whole(struct rs_channel *channel, size_t length)
 {
-	return rs_likely(length <= channel->eager_size) ||
-	       (rs_carriage_is_clear(channel) &&
-		(length <= RS_WHOLE_LIMIT || rs_carriage_swap_trail_for_frame(channel, length)) &&
-		channel->in_place->ops->can_trail(channel->in_place, length));
+	if (rs_likely(length <= channel->eager_size))
+		return true;
+	if (length > RS_WHOLE_LIMIT)
+		return rs_carriage_swap_trail_for_frame(channel, length);
+	return rs_carriage_is_clear(channel) &&
+	       channel->in_place->ops->can_trail(channel->in_place, length);
 }
 
 /*
@@ -69,15 +79,8 @@ static inline bool rs_carriage_spares_an_answer(const struct rs_channel *channel
 	const struct rs_path *path;
 
 	return length <= RS_PAYLOAD_LIMIT && !channel->in_place && !channel->sources &&
-	       (path = rs_stripe_only_carrier(channel)) && length <= path->ops->unanswered_size;
-}
-
-/* Whether the peer has asked for it to trail in pieces, and it can now. */
-static inline bool rs_carriage_takes_trail(struct rs_channel *channel, size_t length)
-{
-	return rs_may_ask_for_trails(length) && *rs_asked_trails(channel, length) &&
-	       rs_carriage_is_clear(channel) && !rs_hub_cannot_time(channel->hub) &&
-	       channel->in_place->ops->can_trail(channel->in_place, length);
+	       channel->takes_long_frames && (path = rs_stripe_only_carrier(channel)) &&
+	       length <= path->ops->unanswered_size;
 }
 
 /* For a payload that the peer has given credit for. The frame of a trail can then be reserved. */

@@ -115,6 +115,7 @@ bool rs_channel_meet(struct rs_channel *channel, const struct rs_introduction *p
 			channel->yielded = peer->yielded;
 	}
 	channel->peer_rank = peer->rank;
+	channel->takes_long_frames = peer->features & RS_FEATURE_LONG_FRAMES;
 	channel->port = peer->port;
 	return rs_channel_set_contacts(channel, peer->contacts, peer->contact_count);
 }

@@ -78,6 +78,7 @@ struct rs_channel {
 	/* Who the peer is, and how to reach it. */
 	struct rs_identity identity;
 	uint32_t peer_rank;
+	bool takes_long_frames;
 	bool identified;
 	bool service; /* it was called by host:port */
 	bool lead;    /* this end opened it, and adds the further paths */

@@ -12,6 +12,7 @@ void rs_introduction_make(struct rs_introduction *introduction, const struct rs_
 {
 	introduction->identity = hub->identity;
 	introduction->yielded = (struct rs_channel_id){ 0 };
+	introduction->features = RS_WIRE_FEATURES;
 	introduction->rank = hub->site->rank;
 	introduction->port = hub->port;
 	introduction->contact_count = rs_hub_contacts(hub, introduction->contacts);

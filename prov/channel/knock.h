@@ -13,6 +13,7 @@
 struct rs_introduction {
 	struct rs_identity identity;
 	struct rs_channel_id yielded;
+	uint64_t features; /* from its greeting */
 	uint32_t rank;
 	uint16_t port;
 	size_t contact_count;

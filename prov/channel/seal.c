@@ -31,6 +31,7 @@ void rs_seal_greet(struct rs_hub *hub, struct rs_wire_greeting *greeting)
 		.magic = RS_WIRE_MAGIC,
 		.oldest = RS_WIRE_OLDEST,
 		.newest = RS_WIRE_NEWEST,
+		.features = RS_WIRE_FEATURES,
 		.identity = hub->identity,
 	};
 	rs_hub_draw(hub, greeting->nonce, sizeof(greeting->nonce));
@@ -110,6 +111,8 @@ bool rs_seal_open(const struct rs_transcript *transcript, enum rs_seal_role role
 			    head.contact_count * sizeof(card->contacts[0])) ||
 	    !rs_reader_take(&reader, card->data, head.data_length))
 		return false;
+	card->features = role == RS_SEAL_CALLER ? transcript->hello.greeting.features
+						: transcript->challenge.features;
 	card->identity = head.identity;
 	card->yielded = head.yielded;
 	card->rank = head.rank;

@@ -11,6 +11,9 @@
 #define RS_WIRE_MAGIC 0x53504952 /* "RIPS" */
 #define RS_WIRE_OLDEST 1
 #define RS_WIRE_NEWEST 1
+/* It takes payloads in frames up to RS_PAYLOAD_LIMIT, and not just to RS_EAGER_LIMIT. */
+#define RS_FEATURE_LONG_FRAMES UINT64_C(1)
+#define RS_WIRE_FEATURES RS_FEATURE_LONG_FRAMES
 
 #define RS_INJECT_SIZE 1024
 #define RS_EAGER_LIMIT 65536
@@ -38,7 +41,7 @@ struct rs_wire_greeting {
 	uint32_t magic;
 	uint16_t oldest;
 	uint16_t newest;
-	uint64_t features; /* none is defined; unknown bits are ignored */
+	uint64_t features; /* unknown bits are ignored */
 	struct rs_identity identity;
 	uint8_t nonce[16];
 };
