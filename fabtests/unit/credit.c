@@ -82,6 +82,33 @@ static void earned_windows_go_back_when_all_peers_turn_busy(void **state)
 	assert_int_equal(take(PEERS, 20), 0);
 }
 
+static void earners_that_fall_quiet_leave_windows_for_most_others(void **state)
+{
+	size_t served = 0;
+
+	take(40, 200);
+	for (size_t i = 40; i < PEERS; i++) {
+		const struct rs_credit *credit = &channels[i].credits[RS_BUDGET_DATA];
+
+		rs_credit_note_offer(&channels[i], PAYLOAD);
+		served += credit->granted - credit->received >= PAYLOAD;
+	}
+	assert_true(served >= (PEERS - 40) * 3 / 4);
+}
+
+static void offer_that_the_window_was_just_too_low_for_fills_it_up(void **state)
+{
+	const struct rs_credit *credit = &channels->credits[RS_BUDGET_DATA];
+
+	rs_channel_charge(channels, RS_BUDGET_DATA, 2 * KIB);
+	assert_true(credit->granted - credit->received < RS_PAYLOAD_LIMIT);
+	grants = 0;
+	for (int i = 0; i < 3; i++)
+		rs_credit_note_offer(channels, RS_PAYLOAD_LIMIT);
+	assert_int_equal(credit->granted - credit->received, RS_PAYLOAD_LIMIT);
+	assert_int_equal(grants, 1);
+}
+
 #define credit_test(test) cmocka_unit_test_setup(test, open_channels)
 
 int main(void)
@@ -91,6 +118,8 @@ int main(void)
 		credit_test(peer_that_has_sent_little_earns_nothing),
 		credit_test(earned_windows_leave_half_of_the_budget),
 		credit_test(earned_windows_go_back_when_all_peers_turn_busy),
+		credit_test(earners_that_fall_quiet_leave_windows_for_most_others),
+		credit_test(offer_that_the_window_was_just_too_low_for_fills_it_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

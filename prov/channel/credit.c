@@ -150,10 +150,13 @@ RS_WARM void rs_credit_note_offer(struct rs_channel *channel, uint64_t length)
 {
 	struct rs_credit *credit = &channel->credits[RS_BUDGET_DATA];
 
-	if (!was_for_want_of_credit(channel, length))
-		return;
-	credit->offered = rs_max(credit->offered, length);
-	rs_credit_review(channel);
+	if (was_for_want_of_credit(channel, length)) {
+		credit->offered = rs_max(credit->offered, length);
+		rs_credit_review(channel);
+	} else if (length <= RS_PAYLOAD_LIMIT && credit->granted - credit->received < length) {
+		/* Offers use no credit, so nothing else would fill up a window that is too low. */
+		rs_credit_review(channel);
+	}
 }
 
 RS_HOT void rs_credit_hold(struct rs_channel *channel, enum rs_budget_id id, uint64_t charge)
