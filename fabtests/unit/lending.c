@@ -1,4 +1,5 @@
 /* lending.c: tests of timing sources that are lent against those that are copied. */
+#include "timed_channel.h"
 #include "unit.h"
 
 #include "channel/transfer.h"
@@ -12,16 +13,6 @@ struct costs {
 	uint64_t sending[2], receiving[2];
 };
 
-static uint64_t now = RS_SECOND;
-
-static uint64_t read_clock(struct rs_site *site)
-{
-	return now;
-}
-
-static struct rs_site site = { .clock = read_clock };
-static struct rs_hub hub = { .site = &site };
-static struct rs_channel channel = { .hub = &hub };
 static struct rs_link link = { .loan_size = 1 << 20 };
 static const struct rs_link_ops ops = { .eager_size = 65536 };
 static const struct rs_path path = { .ops = &ops, .link = &link };

@@ -1,21 +1,11 @@
 /* trial.c: tests of what a timed sink counts for. */
+#include "timed_channel.h"
 #include "unit.h"
 
 #include "channel/trial.h"
 
 #define SHORT 24576 /* twice what a trail spares */
 #define LONG (256 << 10)
-
-static uint64_t now = RS_SECOND;
-
-static uint64_t read_clock(struct rs_site *site)
-{
-	return now;
-}
-
-static struct rs_site site = { .clock = read_clock };
-static struct rs_hub hub = { .site = &site };
-static struct rs_channel channel = { .hub = &hub };
 
 struct scene {
 	uint64_t length;

@@ -301,4 +301,10 @@ static inline struct rs_agenda *rs_channel_agenda(const struct rs_channel *chann
 	return &channel->hub->site->agenda;
 }
 
+/* The agenda's time is only that of the last look at the clock. */
+static inline uint64_t rs_channel_exact_time(const struct rs_channel *channel)
+{
+	return channel->hub->site->clock(channel->hub->site);
+}
+
 #endif

@@ -40,7 +40,7 @@ bool rs_lending_lends(struct rs_transfer *source, const struct rs_path *path)
 					  ? RS_LENDING_LENT
 					  : RS_LENDING_COPIED;
 		if (!hub->lending.active++)
-			hub->lending.since = hub->site->clock(hub->site);
+			hub->lending.since = rs_channel_exact_time(source->channel);
 	}
 	return source->lending == RS_LENDING_LENT;
 }
@@ -59,7 +59,7 @@ RS_WARM void rs_lending_stop(struct rs_transfer *source, bool answered)
 	lending->active--;
 	if (!answered || !source->wanted)
 		return;
-	lending->since = hub->site->clock(hub->site);
+	lending->since = rs_channel_exact_time(source->channel);
 	sample->bytes += source->wanted;
 	sample->time += lending->since - before;
 	sample->count++;

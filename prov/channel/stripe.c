@@ -24,11 +24,6 @@ struct flight {
 	uint64_t sent_at;
 };
 
-static uint64_t exact_time(const struct rs_channel *channel)
-{
-	return channel->hub->site->clock(channel->hub->site);
-}
-
 /* In bytes a second; 0 if it has not been measured lately. */
 static uint64_t rate_of(const struct rs_lane *lane)
 {
@@ -193,7 +188,7 @@ static uint64_t send_some(struct rs_transfer *source, uint64_t offset, uint64_t 
 			.piece = piece,
 			.epoch = lane->epoch,
 			.number = lane->pieces_sent++,
-			.sent_at = channel->lane_count > 1 ? exact_time(channel) : 0,
+			.sent_at = channel->lane_count > 1 ? rs_channel_exact_time(channel) : 0,
 		};
 		rs_list_append(&lane->flights, &flight->node);
 		source->loans += piece.lent;
@@ -305,7 +300,7 @@ RS_WARM void rs_stripe_landed(struct rs_path *path, const struct rs_piece *piece
 /* Only time in which the lane had work counts, and older measurements fade. */
 static void measure(struct rs_lane *lane, uint64_t bytes, uint64_t sent_at)
 {
-	uint64_t now = exact_time(lane->channel);
+	uint64_t now = rs_channel_exact_time(lane->channel);
 
 	if (!rate_of(lane))
 		lane->measured_bytes = lane->measured_time = 0;

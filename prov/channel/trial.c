@@ -9,13 +9,6 @@
 /* An offer, a pull and an answer take about as long as so many bytes of pieces, near or far. */
 #define SPARED_BY_A_TRAIL 12288
 
-static uint64_t exact_time(const struct rs_transfer *sink)
-{
-	struct rs_site *site = sink->channel->hub->site;
-
-	return site->clock(site);
-}
-
 /* In a stream those frames overlap with other copies. */
 static bool stands_for_a_trail(const struct rs_transfer *sink)
 {
@@ -26,7 +19,7 @@ RS_WARM void rs_trial_begin(struct rs_transfer *sink, bool untimed)
 {
 	sink->company = sink->channel->deciding;
 	sink->crosses = !untimed && sink->channel->sources && stands_for_a_trail(sink);
-	sink->started_at = untimed ? 0 : exact_time(sink);
+	sink->started_at = untimed ? 0 : rs_channel_exact_time(sink->channel);
 }
 
 /*
@@ -36,7 +29,7 @@ RS_WARM void rs_trial_begin(struct rs_transfer *sink, bool untimed)
 void rs_trial_note_piece(struct rs_transfer *sink)
 {
 	if (sink->crosses && !sink->moved)
-		sink->started_at = exact_time(sink);
+		sink->started_at = rs_channel_exact_time(sink->channel);
 }
 
 RS_WARM void rs_trial_end(const struct rs_transfer *sink)
@@ -51,6 +44,6 @@ RS_WARM void rs_trial_end(const struct rs_transfer *sink)
 		return;
 	rs_choice_record(&channel->hub->choice, sink->length, sink->direct,
 			 sink->length + (stands_for_a_trail(sink) ? SPARED_BY_A_TRAIL : 0),
-			 (exact_time(sink) - sink->started_at) * (1 + sink->crosses) /
-				 sink->company);
+			 (rs_channel_exact_time(sink->channel) - sink->started_at) *
+				 (1 + sink->crosses) / sink->company);
 }
