@@ -147,3 +147,35 @@ RS_TEST_ON(RS_SHM, peek_that_misses_lets_the_message_in)
 		rs_expect_next(b, tag, &tag, sizeof(tag));
 	}
 }
+
+static void read_in_vain(struct rs_node *node)
+{
+	struct fi_cq_tagged_entry entry;
+
+	RS_RETURNS(-FI_EAGAIN, fi_cq_read(node->cq, &entry, 1));
+}
+
+/* These are reads, not seconds: a queue that never stopped leaving its rounds would starve. */
+RS_TEST_ON(RS_SHM, queue_that_was_long_empty_beside_another_gets_its_message_within_a_few_reads)
+{
+	for (size_t i = 0; i < RS_COUNT(levels); i++) {
+		RS_PAIR(a, b, .threading = levels[i]);
+		struct rs_node *busy = RS_NODE(.threading = levels[i], .beside = b);
+		struct fi_cq_tagged_entry entry;
+		uint8_t byte = 7, target = 0;
+		int reads = 0;
+
+		rs_exchange(a, b, RS_SMALL);
+		b->away = true;
+		for (int turn = 0; turn < BACKLOG; turn++) {
+			read_in_vain(b);
+			RS_RETURNS(-FI_EAGAIN, fi_cq_read(busy->cq, NULL, 0));
+		}
+		rs_receive(b, &target, 1, IDLE_TAG);
+		RS_POST(fi_tinject(a->ep, &byte, 1, a->peer, IDLE_TAG));
+		while (fi_cq_read(b->cq, &entry, 1) != 1)
+			RS_REQUIRE(++reads < 10);
+		assert_ptr_equal(entry.op_context, &target);
+		assert_int_equal(target, byte);
+	}
+}

@@ -39,6 +39,11 @@ static bool take_one_record(struct rs_probe *from)
 	return true;
 }
 
+static bool find_nothing(struct rs_probe *from)
+{
+	return false;
+}
+
 /* The last one has ended, with all that it brought. */
 static void ask(void)
 {
@@ -73,7 +78,7 @@ static int set_up(void **state)
 	memset(&engine, 0, sizeof(engine));
 	rs_agenda_init(&engine.site.agenda, RS_SECOND);
 	rs_list_init(&engine.poller.probes);
-	probe.poll = take_one_record;
+	probe = (struct rs_probe){ .poll = take_one_record, .patient = true };
 	rs_list_append(&engine.poller.probes, &probe.node);
 	loses_the_partner = false;
 	ask();
@@ -157,6 +162,19 @@ static void nobody_waits_with_other_work_in_hand_or_on_a_shared_core(void **stat
 	assert_int_equal(rounds_of_a_wait(), 1);
 }
 
+static void rings_of_another_endpoint_are_no_work_in_hand(void **state)
+{
+	static struct rs_probe other_rings = { .poll = find_nothing, .patient = true };
+	static struct rs_probe other_link;
+
+	comes(ANSWER);
+	rs_list_append(&engine.poller.probes, &other_link.node);
+	rs_list_append(&engine.poller.probes, &other_rings.node);
+	assert_int_equal(rounds_of_a_wait(), 0);
+	rs_list_remove(&other_link.node);
+	assert_int_equal(rounds_of_a_wait(), 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -167,6 +185,7 @@ int main(void)
 		cmocka_unit_test_setup(wait_ends_when_the_partner_is_lost, set_up),
 		cmocka_unit_test_setup(nobody_waits_with_other_work_in_hand_or_on_a_shared_core,
 				       set_up),
+		cmocka_unit_test_setup(rings_of_another_endpoint_are_no_work_in_hand, set_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -31,6 +31,7 @@ struct rs_probe {
 	 * nanoseconds it is safe to sleep: 0 if there is work, RS_NEVER for no limit.
 	 */
 	uint64_t (*arm)(struct rs_probe *probe);
+	bool patient; /* what it finds may wait for a few polls */
 };
 
 struct rs_poller {
@@ -73,9 +74,16 @@ static inline void rs_poller_flush(struct rs_poller *poller)
 	}
 }
 
-static inline bool rs_poller_has_several_probes(const struct rs_poller *poller)
+/* For a caller who reads a ring, and so has one probe that is patient. */
+static inline bool rs_poller_has_work_in_hand(const struct rs_poller *poller)
 {
-	return poller->probes.next != poller->probes.previous;
+	if (rs_likely(poller->probes.next == poller->probes.previous))
+		return false;
+	rs_list_for_each(probe, &poller->probes, struct rs_probe, node) {
+		if (!probe->patient)
+			return true;
+	}
+	return false;
 }
 
 static inline void rs_poller_add_probe(struct rs_poller *poller, struct rs_probe *probe)

@@ -31,7 +31,7 @@ void rs_answer_await(struct rs_engine *engine, struct rs_completions *completion
 	uint64_t word;
 
 	if (!operation || rs_site_shares_core(&engine->site) ||
-	    rs_poller_has_several_probes(&engine->poller) ||
+	    rs_poller_has_work_in_hand(&engine->poller) ||
 	    !rs_reply_bet_on_answer(&completions->reply, operation->transfer.id))
 		return;
 	for (int records = 0; records < RECORDS_PER_WAIT; records++) {

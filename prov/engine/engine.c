@@ -222,6 +222,17 @@ bool rs_engine_finish_poll(struct rs_engine *engine, bool active)
 	return active;
 }
 
+bool rs_engine_leave_round(struct rs_engine *engine, struct rs_lull *lull)
+{
+	if (!rs_lull_leaves_round(lull,
+				  atomic_load_explicit(&engine->polls, memory_order_relaxed)) ||
+	    !rs_site_paces(&engine->site))
+		return false;
+	rs_poller_flush(&engine->poller);
+	rs_engine_settle(engine);
+	return true;
+}
+
 void rs_engine_hand_over(struct rs_engine *engine)
 {
 	/* The polls so far may be this thread's own, which must not send the keeper away. */

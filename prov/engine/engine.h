@@ -8,6 +8,7 @@
 #include "engine/crowd.h"
 #include "engine/keeper.h"
 #include "engine/lock.h"
+#include "engine/lull.h"
 #include "status/status.h"
 
 /* A system call on each poll would slow down the paths that are polled directly. */
@@ -138,13 +139,24 @@ RS_INLINE bool rs_engine_try_to_skip_round(struct rs_engine *engine, bool may_se
 	return true;
 }
 
+bool rs_engine_leave_round(struct rs_engine *engine, struct rs_lull *lull);
+
+/*
+ * Under the lock, in place of a round, for a brisk caller whose queue is empty and in a @lull. What
+ * was gathered goes. Where it returns false, the round must follow.
+ */
+RS_INLINE bool rs_engine_try_to_leave_round(struct rs_engine *engine, struct rs_lull *lull)
+{
+	return rs_unlikely(rs_lull_note_read(lull)) && rs_engine_leave_round(engine, lull);
+}
+
 /*
  * Under the lock: whether reading one ring may stand in for a round of progress. Not for long, and
- * not while another link has work in hand.
+ * not while a link has work in hand.
  */
 RS_INLINE bool rs_engine_allows_shortcut(const struct rs_engine *engine)
 {
-	return !rs_engine_owes_a_round(engine) && !rs_poller_has_several_probes(&engine->poller);
+	return !rs_engine_owes_a_round(engine) && !rs_poller_has_work_in_hand(&engine->poller);
 }
 
 RS_INLINE void rs_engine_count_shortcut(struct rs_engine *engine)

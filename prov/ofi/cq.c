@@ -78,12 +78,21 @@ RS_INLINE bool holds_a_lone_send(const struct rs_completions *completions)
 /* An error may be a peek's miss, and then its caller is still waiting. */
 RS_INLINE bool progress_for(struct rs_cq *cq, size_t count)
 {
+	const struct rs_completions *completions = &cq->completions;
 	struct rs_engine *engine = &cq->domain->engine;
+	bool active;
 
-	return (rs_completions_count(&cq->completions) && count &&
-		!rs_completions_first(&cq->completions)->failure &&
-		rs_engine_try_to_skip_round(engine, holds_a_lone_send(&cq->completions))) ||
-	       rs_engine_progress(engine);
+	if (!count)
+		return rs_engine_progress(engine);
+	if (!rs_completions_count(completions) && rs_engine_try_to_leave_round(engine, &cq->lull))
+		return false;
+	active =
+		(rs_completions_count(completions) && !rs_completions_first(completions)->failure &&
+		 rs_engine_try_to_skip_round(engine, holds_a_lone_send(completions))) ||
+		rs_engine_progress(engine);
+	if (rs_completions_count(completions))
+		rs_lull_end(&cq->lull);
+	return active;
 }
 
 static RS_NOINLINE ssize_t read_slowly(struct fid_cq *fid, void *buffer, size_t count,
@@ -126,6 +135,7 @@ RS_INLINE ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t count, f
 			for (ssize_t i = 0; sources && i < result; i++)
 				sources[i] = cq->completions.partner->shown_as;
 			rs_engine_count_shortcut(engine);
+			rs_lull_end(&cq->lull);
 			rs_lock_leave_biased(&engine->lock);
 			return result;
 		}

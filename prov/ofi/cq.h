@@ -2,6 +2,7 @@
 #ifndef RS_OFI_CQ_H
 #define RS_OFI_CQ_H
 
+#include "engine/lull.h"
 #include "ofi/domain.h"
 #include "ofi/formats.h"
 #include "ofi/waitable.h"
@@ -10,6 +11,7 @@ struct rs_cq {
 	struct fid_cq fid;
 	struct rs_domain *domain;
 	struct rs_completions completions;
+	struct rs_lull lull;
 	atomic_size_t users;
 	size_t entry_size;
 	bool has_threshold;

@@ -126,7 +126,7 @@ int rs_shm_open(const struct rs_shm_attr *attr, struct rs_link **link)
 		return -FI_ENOMEM;
 	*shm = (struct rs_shm){
 		.link.ops = &rs_shm_ops,
-		.probe = { .poll = rs_shm_poll, .arm = rs_shm_arm },
+		.probe = { .poll = rs_shm_poll, .arm = rs_shm_arm, .patient = true },
 		.poller = attr->poller,
 		.shares_core = attr->shares_core,
 		.agenda = attr->agenda,
