@@ -24,7 +24,10 @@ confine_open_mpi() {
 	one:btl) options+=(--mca pml ob1 --mca btl "self,vader") ;;
 	two:btl) options+=(--mca pml ob1 --mca btl "self,tcp" --mca btl_tcp_if_include data1) ;;
 	*:ucx) options+=(--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self) ;;
-	*) options+=(--mca pml cm --mca mtl ofi --mca btl self --mca mtl_ofi_provider_include "$2") ;;
+	*)
+		options+=(--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include "$2"
+			--mca btl "self,ofi" --mca osc rdma --mca osc_rdma_btls ofi)
+		;;
 	esac
 }
 

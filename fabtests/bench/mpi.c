@@ -1,4 +1,4 @@
-/* mpi.c: latency, rate, bandwidth, deep matching and overlap between two MPI ranks. */
+/* mpi.c: the patterns of traffic that are timed between two MPI ranks. */
 #include <err.h>
 #include <mpi.h>
 #include <stdbool.h>
@@ -328,6 +328,57 @@ static double overlap(size_t size, uint64_t count)
 	return (double)count * MAX(0, MIN(1, (plain + slept - together) / MIN(plain, slept)));
 }
 
+/* It spans both buffers. The memory is the program's, so that no MPI can simply share it. */
+static MPI_Win open_window(size_t size)
+{
+	MPI_Win window;
+
+	MPI_Win_create(rs_measure.out, rs_measure.in + size - rs_measure.out, 1, MPI_INFO_NULL,
+		       MPI_COMM_WORLD, &window);
+	return window;
+}
+
+/* Rank 0 flushes each operation, while rank 1 waits for it to free the window. */
+static double access_window(size_t size, uint64_t count, bool puts)
+{
+	MPI_Win window = open_window(size);
+	double start, took;
+
+	MPI_Win_lock_all(0, window);
+	start = rs_measure_now();
+	while (!rs_measure.rank && count--) {
+		if (puts)
+			MPI_Put(rs_measure.out, size, MPI_BYTE, 1, rs_measure.in - rs_measure.out,
+				size, MPI_BYTE, window);
+		else
+			MPI_Get(rs_measure.in, size, MPI_BYTE, 1, 0, size, MPI_BYTE, window);
+		MPI_Win_flush(1, window);
+	}
+	took = rs_measure_now() - start;
+	MPI_Win_unlock_all(window);
+	MPI_Win_free(&window);
+	return took;
+}
+
+static double put(size_t size, uint64_t count)
+{
+	return access_window(size, count, true);
+}
+
+static double get(size_t size, uint64_t count)
+{
+	return access_window(size, count, false);
+}
+
+static double beside(size_t size, uint64_t count)
+{
+	MPI_Win window = open_window(size);
+	double took = ping_pong(size, count);
+
+	MPI_Win_free(&window);
+	return took;
+}
+
 static const struct rs_column columns[] = {
 	{ "lat8", ping_pong, 8, 2, RS_MICROSECONDS, .receiver = 1 },
 	{ "lat4k", ping_pong, 4 << 10, 2, RS_MICROSECONDS, .receiver = 1 },
@@ -349,6 +400,9 @@ static const struct rs_column columns[] = {
 	{ "working", working, 0, 1, RS_MICROSECONDS, .receiver = 1 },
 	{ "wavefront", wavefront, 0, 1, RS_MICROSECONDS, .receiver = 1 },
 	{ "uneven", uneven, 0, 1, RS_MICROSECONDS, .receiver = 1 },
+	{ "put", put, 0, 1, RS_MICROSECONDS, .receiver = 1 },
+	{ "get", get, 0, 1, RS_MICROSECONDS, .receiver = 0 },
+	{ "beside", beside, 0, 2, RS_MICROSECONDS, .receiver = 1 },
 	{ "overlap", overlap, 0, 1, RS_PERCENT, .receiver = 0 },
 	{ 0 },
 };

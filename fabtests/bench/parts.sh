@@ -6,7 +6,7 @@
 # samples of a column in one run, up to as many as there are rounds; `turns`, the rounds; and `unit`,
 # if the columns share one.
 
-all_parts=(mpi api sweep variants mpich threads overlap hpcc lammps imb)
+all_parts=(mpi api sweep variants windows mpich threads overlap hpcc lammps imb)
 
 # The largest message of each of Ripstop's protocols: within a cache line, injected, always in one
 # record of shared memory, in one if there is room, always eager over TCP, eager or trailing at all,
@@ -84,6 +84,16 @@ plan_variants() {
 	for variant in cold unaligned fresh both early blocking probed working wavefront uneven; do
 		add_sized "$variant" "${variant/both/both ways}" "${list[@]}"
 	done
+}
+
+# Open MPI 4 has no one-sided operations of its own over TCP, as Debian sets it up.
+plan_windows() {
+	local list
+	read -ra list <<<"${sizes:-8 4096 65536 1048576}"
+	heading="With a window" mpi=ompi5 rows=$(choose "$open_mpi_rows" '... (ripstop|btl|ucx)') unit=µs
+	add_sized put put "${list[@]}"
+	add_sized get get "${list[@]}"
+	add_sized beside "messages beside it" "${list[@]}"
 }
 
 plan_mpich() {
