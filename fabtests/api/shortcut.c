@@ -224,6 +224,41 @@ RS_TEST(directed_receive_takes_its_own_peers_message_past_anothers)
 	}
 }
 
+/* The last receive matches anything, so the oldest that does must be told from the newest. */
+static void pass_standing_receives(struct rs_node *a, struct rs_node *b, size_t count, size_t size)
+{
+	uint8_t *source = rs_bytes_random(size + BURST), *target = rs_bytes_blank(size);
+	uint8_t *standing[BURST];
+
+	for (size_t i = 0; i < count; i++)
+		rs_receive(b, standing[i] = rs_bytes_blank(size), size, TAG + 1 + i);
+	for (size_t left = count; left--;) {
+		for (int turn = 0; turn < 3; turn++) {
+			RS_POST(fi_trecv(b->ep, target, size, NULL, FI_ADDR_UNSPEC, 0, UINT64_MAX,
+					 target));
+			if (turn == 2) {
+				rs_send(a, source + left, size, TAG + 1 + left, 0);
+				rs_expect_message(b, standing[left], source + left, size);
+				rs_expect_done(a, source + left);
+			}
+			rs_send(a, source + turn, size, TAG, 0);
+			rs_expect_message(b, target, source + turn, size);
+			rs_expect_done(a, source + turn);
+		}
+	}
+}
+
+RS_TEST(standing_receives_are_passed_but_keep_their_own_messages)
+{
+	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);
+
+	warm_up(a, b);
+	for (size_t count = 1; count < BURST; count *= 4) {
+		pass_standing_receives(a, b, count, 8);
+		pass_standing_receives(a, b, count, 4000);
+	}
+}
+
 RS_TEST(partner_that_is_gone_is_not_read)
 {
 	RS_PAIR(a, b, .threading = FI_THREAD_DOMAIN);

@@ -131,6 +131,32 @@ static void only_a_lone_receive_that_the_partner_may_match_is_stayed_for(void **
 	assert_false(rs_plain_awaits_only(&partner));
 }
 
+static void receive_that_a_message_has_gone_past_does_not_count(void **state)
+{
+	static struct rs_receiver receiver;
+	static struct rs_endpoint endpoint = { .receivers = &receiver };
+	static struct rs_peer partner = { .endpoint = &endpoint, .index = 3 };
+	static struct rs_posted standing = { .pattern = { .tag = 9, .source = RS_ANY_SOURCE } };
+	static struct rs_posted awaited = { .pattern = { .tag = 7, .source = 3 } };
+	static struct rs_posted further = { .pattern = { .tag = 8, .source = 3 } };
+	struct rs_posted_queue *queue = &receiver.own_inbox.posted[true];
+
+	rs_posted_queue_init(queue);
+	for (int use = 0; use < 2; use++) {
+		rs_posted_add(queue, &standing);
+		rs_posted_add(queue, &awaited);
+		assert_null(rs_posted_find(queue, 6, 3));
+		assert_false(rs_plain_awaits_only(&partner));
+		assert_ptr_equal(rs_posted_find(queue, 7, 3), &awaited);
+		rs_posted_remove(&awaited);
+		rs_posted_add(queue, &awaited);
+		assert_true(rs_plain_awaits_only(&partner));
+		rs_posted_add(queue, &further);
+		assert_false(rs_plain_awaits_only(&partner));
+		rs_posted_queue_init(queue);
+	}
+}
+
 static void read_stays_at_the_partners_ring_unless_its_core_is_shared(void **state)
 {
 	static struct rs_site site = { .shares_core = true };
@@ -162,6 +188,7 @@ int main(void)
 			questions_to_a_slow_peer_go_unwatched_until_it_is_quick_again, set_up),
 		cmocka_unit_test_setup(caller_who_asks_again_with_no_reply_is_not_held_up, set_up),
 		cmocka_unit_test(only_a_lone_receive_that_the_partner_may_match_is_stayed_for),
+		cmocka_unit_test(receive_that_a_message_has_gone_past_does_not_count),
 		cmocka_unit_test_setup(read_stays_at_the_partners_ring_unless_its_core_is_shared,
 				       set_up),
 	};

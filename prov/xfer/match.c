@@ -162,7 +162,7 @@ static RS_HOT bool scan_posted(struct rs_posted_queue *queue, uint64_t tag, uint
 	return true;
 }
 
-RS_HOT struct rs_posted *rs_posted_search(struct rs_posted_queue *queue, uint64_t tag,
+RS_INLINE struct rs_posted *search_posted(struct rs_posted_queue *queue, uint64_t tag,
 					  uint64_t source)
 {
 	struct rs_posted *best = NULL;
@@ -183,6 +183,16 @@ RS_HOT struct rs_posted *rs_posted_search(struct rs_posted_queue *queue, uint64_
 		}
 	}
 	return best;
+}
+
+RS_HOT struct rs_posted *rs_posted_search(struct rs_posted_queue *queue, uint64_t tag,
+					  uint64_t source)
+{
+	struct rs_posted *found = search_posted(queue, tag, source);
+
+	if (found && found->node.previous != &queue->items)
+		posted_at(found->node.previous)->overtaken = true;
+	return found;
 }
 
 void rs_arrived_queue_init(struct rs_arrived_queue *queue)

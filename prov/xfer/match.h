@@ -37,6 +37,7 @@ struct rs_posted {
 	struct rs_list node;
 	struct rs_pattern pattern;
 	uint64_t number; /* given when it is filed */
+	bool overtaken;	 /* a search has found the next one */
 	struct rs_filing filing;
 };
 
@@ -72,6 +73,7 @@ void rs_posted_queue_destroy(struct rs_posted_queue *queue);
 
 RS_INLINE void rs_posted_add(struct rs_posted_queue *queue, struct rs_posted *posted)
 {
+	posted->overtaken = false;
 	posted->filing.shape = NULL;
 	rs_list_append(&queue->items, &posted->node);
 }
@@ -86,6 +88,18 @@ RS_INLINE void rs_posted_remove(struct rs_posted *posted)
 }
 
 struct rs_posted *rs_posted_search(struct rs_posted_queue *queue, uint64_t tag, uint64_t source);
+
+/*
+ * Programs leave a receive posted for rare news, and get their other messages past it. Returns
+ * whether the newest receive is behind such a one.
+ */
+RS_INLINE bool rs_posted_has_standing(const struct rs_posted_queue *queue)
+{
+	const struct rs_list *before = queue->items.previous->previous;
+
+	return before != &queue->items &&
+	       rs_container_of(before, struct rs_posted, node)->overtaken;
+}
 
 /* The oldest receive of all if it matches, or NULL. */
 RS_INLINE struct rs_posted *rs_posted_oldest_if(struct rs_posted_queue *queue, uint64_t tag,

@@ -137,8 +137,8 @@ RS_INLINE bool rs_plain_deliver(struct rs_peer *peer, struct rs_receiver *receiv
 }
 
 /* Delivers and charges a tagged one, unless that would call for a review of its credit. */
-RS_INLINE bool rs_plain_take(struct rs_peer *peer, struct rs_receiver *receiver, const char *frame,
-			     size_t length, struct fi_cq_tagged_entry *entry)
+RS_INLINE bool rs_plain_take(struct rs_peer *peer, bool search, const char *frame, size_t length,
+			     struct fi_cq_tagged_entry *entry)
 {
 	struct rs_credit *credits = peer->channel.credits;
 
@@ -148,16 +148,19 @@ RS_INLINE bool rs_plain_take(struct rs_peer *peer, struct rs_receiver *receiver,
 		if (rs_unlikely(charge && credits[id].received + charge > credits[id].review_at))
 			return false;
 	}
-	if (!rs_plain_deliver(peer, receiver, true, false, frame, length, entry))
+	if (!rs_plain_deliver(peer, peer->endpoint->receivers, true, search, frame, length, entry))
 		return false;
 	for (int id = 0; id < RS_BUDGET_COUNT; id++)
 		credits[id].received += rs_credit_charge(id, length);
 	return true;
 }
 
-/* The same beyond the inject size: apart, so that the charges of a short one are constants. */
-bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
-			struct fi_cq_tagged_entry *entry);
+/*
+ * The same beyond the inject size, or behind a standing receive: apart, so that the charges of a
+ * short one are constants and it makes no call.
+ */
+bool rs_plain_take_other(struct rs_peer *peer, const char *frame, size_t length,
+			 struct fi_cq_tagged_entry *entry);
 
 /* Takes the record whose @word that is, if it is such a message. */
 RS_INLINE bool rs_plain_take_record(struct rs_peer *peer, struct rs_rings *rings, uint64_t word,
@@ -169,13 +172,10 @@ RS_INLINE bool rs_plain_take_record(struct rs_peer *peer, struct rs_rings *rings
 
 	if (rs_unlikely(!frame))
 		return false;
-	if (rs_likely(length <= RS_INJECT_SIZE)) {
-		if (rs_unlikely(
-			    !rs_plain_take(peer, peer->endpoint->receivers, frame, length, entry)))
-			return false;
-	} else if (!rs_plain_take_long(peer, frame, length, entry)) {
+	if (!rs_likely(length <= RS_INJECT_SIZE &&
+		       rs_plain_take(peer, false, frame, length, entry)) &&
+	    !rs_plain_take_other(peer, frame, length, entry))
 		return false;
-	}
 	if (entry == &spare)
 		rs_plain_put_entry(to, spare, entry_size);
 	rs_rings_own(rings, frame, word);
@@ -183,14 +183,15 @@ RS_INLINE bool rs_plain_take_record(struct rs_peer *peer, struct rs_rings *rings
 	return true;
 }
 
-/* Whether one receive is posted, which @partner may match. */
+/* Whether one receive is posted beside any standing ones, and @partner may match it. */
 RS_INLINE bool rs_plain_awaits_only(const struct rs_peer *partner)
 {
-	const struct rs_endpoint *endpoint = partner->endpoint;
-	const struct rs_list *list = &endpoint->receivers->own_inbox.posted[true].items;
-	const struct rs_posted *posted = rs_list_first(list, struct rs_posted, node);
+	const struct rs_posted_queue *queue = &partner->endpoint->receivers->own_inbox.posted[true];
+	const struct rs_list *list = &queue->items;
+	const struct rs_posted *posted = rs_container_of(list->previous, struct rs_posted, node);
 
-	return posted && &posted->node == list->previous &&
+	return !rs_list_empty(list) &&
+	       (list->next == list->previous || rs_posted_has_standing(queue)) &&
 	       rs_pattern_matches(&posted->pattern, posted->pattern.tag, partner->index);
 }
 

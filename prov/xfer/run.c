@@ -1,4 +1,4 @@
-/* run.c: the parts of plain.h that are out of line: a run of short messages, and a long one. */
+/* run.c: the parts of plain.h that are out of line: a run of short messages, and the rarer ones. */
 #include "xfer/run.h"
 
 #include "channel/carriage.h"
@@ -69,13 +69,16 @@ RS_HOT size_t rs_run_take(struct rs_peer *peer, struct rs_rings *rings, char *en
 	return count;
 }
 
-bool rs_plain_take_long(struct rs_peer *peer, const char *frame, size_t length,
-			struct fi_cq_tagged_entry *entry)
+bool rs_plain_take_other(struct rs_peer *peer, const char *frame, size_t length,
+			 struct fi_cq_tagged_entry *entry)
 {
+	bool search = rs_posted_has_standing(&peer->endpoint->receivers->own_inbox.posted[true]);
+
+	if (length <= RS_INJECT_SIZE)
+		return search && rs_plain_take(peer, true, frame, length, entry);
 	rs_ring_look_past(&peer->channel.in_place->rings->reader,
 			  sizeof(struct rs_wire_message) + length);
-	if (length > RS_EAGER_LIMIT ||
-	    !rs_plain_take(peer, peer->endpoint->receivers, frame, length, entry))
+	if (length > RS_EAGER_LIMIT || !rs_plain_take(peer, search, frame, length, entry))
 		return false;
 	rs_carriage_note_whole(&peer->channel, (ssize_t)length);
 	return true;
