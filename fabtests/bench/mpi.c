@@ -72,6 +72,18 @@ static double ping_pong(size_t size, uint64_t count)
 	return bounce(rs_measure.out, rs_measure.in, size, count);
 }
 
+static double standing(size_t size, uint64_t count)
+{
+	MPI_Request request;
+	double took;
+
+	MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, SIGNAL_TAG, MPI_COMM_WORLD, &request);
+	took = ping_pong(size, count);
+	give(NULL, 0, SIGNAL_TAG);
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
+	return took;
+}
+
 static double unaligned(size_t size, uint64_t count)
 {
 	rs_measure.offset = ODD_IN;
@@ -393,6 +405,7 @@ static const struct rs_column columns[] = {
 	{ "cold", cold, 0, 2, RS_MICROSECONDS, .receiver = 1, .spare = COLD_BYTES },
 	{ "unaligned", unaligned, 0, 2, RS_MICROSECONDS, .receiver = 1, .spare = ODD_OUT },
 	{ "fresh", fresh, 0, 2, RS_MICROSECONDS, .receiver = 1 },
+	{ "standing", standing, 0, 2, RS_MICROSECONDS, .receiver = 1 },
 	{ "both", both_ways, 0, 1, RS_MICROSECONDS, .receiver = 1 },
 	{ "early", early, 0, 2, RS_MICROSECONDS, .receiver = 1 },
 	{ "blocking", blocking, 0, RS_WINDOW, RS_MICROSECONDS, .receiver = 1 },

@@ -81,7 +81,7 @@ plan_variants() {
 	local variant list
 	read -ra list <<<"${sizes:-8 4096 32768 65536 262144 1048576 16777216}"
 	heading="Other ways to send" rows=$open_mpi_rows unit=µs
-	for variant in cold unaligned fresh both early blocking probed working wavefront uneven; do
+	for variant in cold unaligned fresh standing both early blocking probed working wavefront uneven; do
 		add_sized "$variant" "${variant/both/both ways}" "${list[@]}"
 	done
 }
