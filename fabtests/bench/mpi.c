@@ -11,6 +11,8 @@
 
 #define DEPTH 8192
 #define SIGNAL_TAG DEPTH
+#define BYSTANDER 2
+#define BYSTANDER_NAP 50000 /* microseconds */
 #define LINE 64
 #define NEIGHBOURS 12
 #define WORK_STEPS 100000 /* about 0.1 ms */
@@ -20,10 +22,13 @@
 #define ODD_IN 3
 #define ODD_OUT (ODD_IN + 2 * RS_PERIOD)
 
+/* Without the bystander, if there is one. */
+static MPI_Comm pair;
+
 static uint64_t agree(uint64_t value)
 {
-	MPI_Barrier(MPI_COMM_WORLD);
-	MPI_Bcast(&value, 1, MPI_UINT64_T, 0, MPI_COMM_WORLD);
+	MPI_Barrier(pair);
+	MPI_Bcast(&value, 1, MPI_UINT64_T, 0, pair);
 	return value;
 }
 
@@ -310,7 +315,7 @@ static double receive_asleep(size_t size, double nap, double *slept)
 	MPI_Request request;
 	double start;
 
-	MPI_Barrier(MPI_COMM_WORLD);
+	MPI_Barrier(pair);
 	start = rs_measure_now();
 	if (rs_measure.rank) {
 		give(rs_measure.out, size, 0);
@@ -346,7 +351,7 @@ static MPI_Win open_window(size_t size)
 	MPI_Win window;
 
 	MPI_Win_create(rs_measure.out, rs_measure.in + size - rs_measure.out, 1, MPI_INFO_NULL,
-		       MPI_COMM_WORLD, &window);
+		       pair, &window);
 	return window;
 }
 
@@ -420,27 +425,60 @@ static const struct rs_column columns[] = {
 	{ 0 },
 };
 
-int main(int argc, char **argv)
+/* A third rank talks to both others once, and then leaves them the cores until they are done. */
+static void meet(int rank)
+{
+	char out[BYSTANDER + 1] = { 0 }, in[BYSTANDER + 1];
+
+	MPI_Alltoall(out, 1, MPI_BYTE, in, 1, MPI_BYTE, MPI_COMM_WORLD);
+	MPI_Comm_split(MPI_COMM_WORLD, rank == BYSTANDER, rank, &pair);
+}
+
+static void part(int rank)
+{
+	MPI_Request request;
+
+	MPI_Comm_free(&pair);
+	MPI_Ibarrier(MPI_COMM_WORLD, &request);
+	for (int done = 0; !done; MPI_Test(&request, &done, MPI_STATUS_IGNORE)) {
+		if (rank == BYSTANDER)
+			usleep(BYSTANDER_NAP);
+	}
+}
+
+static void measure(int rank, double seconds, char **names)
 {
 	struct rs_column column;
 	size_t room = 0;
+
+	for (char **name = names; *name; name++) {
+		column = rs_measure_find(columns, *name);
+		room = MAX(room, column.size + column.spare);
+	}
+	rs_measure_start(rank, room, agree);
+	rs_measure.progress = progress;
+	for (char **name = names; *name; name++) {
+		column = rs_measure_find(columns, *name);
+		rs_measure_column(&column, seconds);
+	}
+}
+
+int main(int argc, char **argv)
+{
 	int rank, size;
 
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &size);
-	if (argc < 3 || size != 2)
-		errx(2, "usage: mpirun -n 2 %s SECONDS COLUMN...", argv[0]);
-	for (int i = 2; i < argc; i++) {
-		column = rs_measure_find(columns, argv[i]);
-		room = MAX(room, column.size + column.spare);
-	}
-	rs_measure_start(rank, room, agree);
-	rs_measure.progress = progress;
-	for (int i = 2; i < argc; i++) {
-		column = rs_measure_find(columns, argv[i]);
-		rs_measure_column(&column, strtod(argv[1], NULL));
-	}
+	if (argc < 3 || size < 2 || size > BYSTANDER + 1)
+		errx(2, "usage: mpirun -n 2|3 %s SECONDS COLUMN...", argv[0]);
+	pair = MPI_COMM_WORLD;
+	if (size > BYSTANDER)
+		meet(rank);
+	if (rank != BYSTANDER)
+		measure(rank, strtod(argv[1], NULL), argv + 2);
+	if (size > BYSTANDER)
+		part(rank);
 	MPI_Finalize();
 	return 0;
 }

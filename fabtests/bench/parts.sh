@@ -3,10 +3,10 @@
 #
 # plan_PART sets `heading`, `columns` and `rows` (see table.awk), and whichever of these differ:
 # `mpi`, the stack; `runner`, from runners.sh; `pace`, the seconds for a sample; `takes`, the
-# samples of a column in one run, up to as many as there are rounds; `turns`, the rounds; and `unit`,
-# if the columns share one.
+# samples of a column in one run, up to as many as there are rounds; `turns`, the rounds; `unit`,
+# if the columns share one; and `bystander`, 1 for a third rank.
 
-all_parts=(mpi api sweep variants windows mpich threads overlap hpcc lammps imb)
+all_parts=(mpi cluster api sweep variants windows mpich threads overlap hpcc lammps imb)
 
 # The largest message of each of Ripstop's protocols: within a cache line, injected, always in one
 # record of shared memory, in one if there is room, always eager over TCP, eager or trailing at all,
@@ -51,6 +51,11 @@ sweep_sizes() {
 
 plan_mpi() {
 	heading="Under Open MPI" columns=$mpi_columns rows=$open_mpi_rows takes=3
+}
+
+plan_cluster() {
+	heading="Within a host of a job on two" columns=$mpi_columns takes=3 bystander=1
+	rows=$(choose "$open_mpi_rows" 'one .*')
 }
 
 plan_api() {

@@ -24,6 +24,9 @@ refute() {
 	if [[ $2 == ripstop ]] && (($(grep -c "ripstop: .* links=$link " log) < 2)); then
 		echo "Ripstop did not report $link as the one link of both ranks"
 	fi
+	if [[ $2 == ripstop && ${bystander:-} ]] && (($(grep -c 'ripstop: .* links=tcp ' log) < 4)); then
+		echo "Ripstop did not report tcp as the link between the third rank and both others"
+	fi
 	# An MPICH that was built with one module takes it whatever it is asked for.
 	if [[ ${mpi:?}:$2 == mpich:ucx ]] && ! grep -q 'UCX netmod' log; then
 		echo "MPICH did not report its UCX module"
