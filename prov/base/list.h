@@ -21,6 +21,11 @@ static inline bool rs_list_empty(const struct rs_list *list)
 	return list->next == list;
 }
 
+static inline bool rs_list_has_several(const struct rs_list *list)
+{
+	return list->next != list->previous;
+}
+
 static inline bool rs_list_linked(const struct rs_list *node)
 {
 	return node->next != node;

@@ -77,7 +77,7 @@ static inline void rs_poller_flush(struct rs_poller *poller)
 /* For a caller who reads a ring, and so has one probe that is patient. */
 static inline bool rs_poller_has_work_in_hand(const struct rs_poller *poller)
 {
-	if (rs_likely(poller->probes.next == poller->probes.previous))
+	if (rs_likely(!rs_list_has_several(&poller->probes)))
 		return false;
 	rs_list_for_each(probe, &poller->probes, struct rs_probe, node) {
 		if (!probe->patient)

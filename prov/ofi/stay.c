@@ -19,13 +19,17 @@ RS_INLINE bool is_in_vain(const struct rs_completions *completions)
 	return rings && !rs_completions_count(completions) && !rs_ring_peek(&rings->reader, &word);
 }
 
-/* Whether neither the caller nor a peer is likely to be waiting for a round of progress. */
+/*
+ * Whether neither the caller nor a peer is likely to be waiting for a round of progress. A receive
+ * that seems to be standing counts too: a wrong guess would hold its message up for whole turns.
+ */
 RS_INLINE bool delays_nobody(const struct rs_engine *engine, const struct rs_peer *partner)
 {
 	const struct rs_endpoint *endpoint = partner->endpoint;
+	const struct rs_inbox *inbox = &endpoint->receivers->own_inbox;
 
-	return rs_plain_awaits_only(partner) && !endpoint->unfinished &&
-	       rs_list_empty(&endpoint->receivers->own_inbox.fetching) &&
+	return !rs_list_has_several(&inbox->posted[true].items) && rs_plain_awaits_only(partner) &&
+	       !endpoint->unfinished && rs_list_empty(&inbox->fetching) &&
 	       !rs_site_was_asked_lately(&engine->site);
 }
 

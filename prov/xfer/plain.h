@@ -191,7 +191,7 @@ RS_INLINE bool rs_plain_awaits_only(const struct rs_peer *partner)
 	const struct rs_posted *posted = rs_container_of(list->previous, struct rs_posted, node);
 
 	return !rs_list_empty(list) &&
-	       (list->next == list->previous || rs_posted_has_standing(queue)) &&
+	       (!rs_list_has_several(list) || rs_posted_has_standing(queue)) &&
 	       rs_pattern_matches(&posted->pattern, posted->pattern.tag, partner->index);
 }
 
