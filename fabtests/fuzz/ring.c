@@ -30,12 +30,6 @@ static bool is_a_guard(const void *address)
 	return false;
 }
 
-/* A writer times the call on a payload of its own. */
-bool __wrap_rs_reach_copy_here(void *to, const void *from, size_t length)
-{
-	return memcpy(to, from, length);
-}
-
 /* The first stretch may be the peer's guard. It may name any address of its own for the rest. */
 static ssize_t copy(const struct iovec *here, const struct iovec *there, size_t count, bool writes)
 {

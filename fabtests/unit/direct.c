@@ -12,7 +12,8 @@
 #define MESSAGES RS_SHM_JOBS
 
 static struct rs_poller poller;
-static struct rs_shm shm = { .poller = &poller };
+static atomic_bool shares_core;
+static struct rs_shm shm = { .poller = &poller, .shares_core = &shares_core };
 static struct rs_shm_way way, way_back;
 static char ring_back[RS_RING_FIRST_LIMIT];
 static struct rs_shm_bell bell;
@@ -85,6 +86,7 @@ static int set_up(void **state)
 	length = LONG;
 	unmapped = NULL;
 	writer_dies = writer_revokes = false;
+	shares_core = false;
 	memset(exposed_after, 0, sizeof(exposed_after));
 	bell.life.futex = bell.life.thread = 0;
 	memset(&way, 0, sizeof(way));
@@ -242,6 +244,20 @@ static void only_the_first_offer_of_several_is_fetched_at_once(void **state)
 	assert_string_equal(story, "r0ab ");
 }
 
+static void reader_in_a_crowd_reports_the_cost_of_a_fetch_that_succeeds(void **state)
+{
+	const _Atomic uint16_t *report = &way.fetch_costs[RS_SHM_SIZE_CLASSES - 1];
+
+	run(1, true, "r");
+	assert_int_equal(*report, 0);
+	shares_core = true;
+	unmapped = sent[0];
+	run(1, true, "r");
+	assert_int_equal(*report, 0);
+	assert_true(fetch_now(1));
+	assert_int_not_equal(*report, 0);
+}
+
 static void nothing_is_fetched_at_once_ahead_of_a_fetch_under_way(void **state)
 {
 	run(1, true, "");
@@ -311,6 +327,7 @@ int main(void)
 		fixture_test(revoked_buffers_are_not_read),
 		fixture_test(call_with_one_revoked_buffer_among_others_is_not_made),
 		fixture_test(only_the_first_offer_of_several_is_fetched_at_once),
+		fixture_test(reader_in_a_crowd_reports_the_cost_of_a_fetch_that_succeeds),
 		fixture_test(nothing_is_fetched_at_once_ahead_of_a_fetch_under_way),
 		fixture_test(fetch_at_once_fails_if_its_buffer_is_revoked_before_or_meanwhile),
 		fixture_test(fetch_at_once_fails_if_it_stops_short),

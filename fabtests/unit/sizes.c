@@ -26,11 +26,21 @@ static void each_peer_takes_few_cache_lines(void **state)
 	assert_int_equal(lines_of(rs_shm_pair), 9);
 }
 
+/* Hints may be added where older builds leave zeroes, but nothing may move. */
+static void shared_memory_keeps_the_layout_of_its_number(void **state)
+{
+	assert_int_equal(RS_SHM_LAYOUT, 6);
+	assert_int_equal(offsetof(struct rs_shm_way, polled), 128);
+	assert_int_equal(offsetof(struct rs_shm_way, jobs), 640);
+	assert_int_equal(sizeof(struct rs_shm_way), 1152);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_message_takes_few_cache_lines),
 		cmocka_unit_test(each_peer_takes_few_cache_lines),
+		cmocka_unit_test(shared_memory_keeps_the_layout_of_its_number),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,7 @@
 /* direct.c: copying straight between two processes, on both of their cores. */
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "link/shm/reach.h"
 
 #define SMALLEST_PIECE 16384
@@ -202,6 +203,7 @@ static void add_pull(struct rs_shm_pair *pair, struct rs_reach_batch *batch,
 static RS_WARM bool read_unless_revoked(struct rs_shm_pair *pair, struct rs_reach_batch *batch,
 					uint64_t revocations)
 {
+	uint64_t start = rs_shm_shares_core(pair->shm) ? rs_clock_roughly() : 0;
 	bool whole;
 
 	/* A writer that revokes either sees this flag and waits, or is seen by the test below. */
@@ -209,6 +211,9 @@ static RS_WARM bool read_unless_revoked(struct rs_shm_pair *pair, struct rs_reac
 	whole = atomic_load(&pair->in->revocations) == revocations && rs_reach_read(pair, batch) &&
 		atomic_load(&pair->in->revocations) == revocations;
 	atomic_store_explicit(&pair->in->reading, 0, memory_order_release);
+	if (start && whole)
+		rs_shm_report_fetch(pair, (rs_clock_roughly() - start) / batch->count,
+				    batch->bytes / batch->count);
 	return whole;
 }
 

@@ -96,7 +96,7 @@ static RS_COLD void end_phase(struct rs_shm_pair *pair, size_t length)
 }
 
 /* The fastest copy is one that nothing interrupted. */
-void rs_shm_note_cost(uint32_t *least, uint64_t start, size_t length)
+static void note_cost(uint32_t *least, uint64_t start, size_t length)
 {
 	uint64_t cost = 1 + ((rs_clock_now() - start) << 16) / rs_max(length, 1);
 
@@ -115,7 +115,7 @@ static RS_COLD void time_copy(struct rs_shm_filling *filling, void *to, const vo
 	start = rs_clock_now();
 	rs_copy_by(copy_way(filling->way), to, from, length);
 	atomic_thread_fence(memory_order_seq_cst);
-	rs_shm_note_cost(&filling->costs[filling->way], start, length);
+	note_cost(&filling->costs[filling->way], start, length);
 }
 
 void rs_shm_fill(struct rs_path *path, void *to, const void *from, size_t length)

@@ -36,6 +36,8 @@ struct rs_shm_piece_head {
 #define RS_SHELF_SLOT ((size_t)16384)
 #define RS_SHELF_MARGIN 1024
 #define RS_SHELF_SIZE (RS_SHELF_MARGIN + RS_SHELF_SLOTS * RS_SHELF_SLOT)
+/* The powers of two from 8 KiB on. The last has all longer payloads too. */
+#define RS_SHM_SIZE_CLASSES 5
 
 struct rs_shm_shelved {
 	uint64_t sink;
@@ -61,6 +63,9 @@ struct rs_shm_job {
 /* One direction. Its fields are grouped by who writes them, and how often. */
 struct rs_shm_way {
 	alignas(RS_SHM_APART) _Atomic uint64_t consumed;
+	/* What the reader's copies cost, as route.h has it. They are hints, and may stay 0. */
+	_Atomic uint16_t fetch_costs[RS_SHM_SIZE_CLASSES]; /* the writer clears what it has seen */
+	_Atomic uint16_t read_costs[RS_SHELF_SLOTS];	   /* by a piece's first slot */
 
 	alignas(RS_SHM_APART) _Atomic uint32_t polled; /* the reader needs no bell */
 	_Atomic uint32_t sees_shelf;		       /* it has mapped the writer's */

@@ -13,21 +13,7 @@
 #define RS_SHM_GROUPS 64
 /* Two of these fit in the ring that every pair may have. */
 #define RS_SHM_SMALL_PIECE 8192
-/* One for each power of two from that size on. */
-#define RS_SHM_VERDICTS 6
-
 #define RS_SHM_SHELVED_PIECE ((size_t)128 << 10)
-
-struct rs_shm_verdict {
-	/* Nanoseconds for 64 KiB, or 0 if unknown: in this trial, and over the last few. */
-	struct {
-		uint32_t copy, call;
-	} least, mean;
-	uint16_t trials;    /* before this one, as far as they count */
-	uint16_t timed;	    /* copies, in this trial */
-	uint16_t judged;    /* payloads, since that was over */
-	uint16_t extension; /* how many more are judged than after the first trial */
-};
 
 struct rs_shm {
 	struct rs_link link;
@@ -75,7 +61,8 @@ struct rs_shm {
 
 	/* turns.c */
 	uintptr_t last_advised; /* a pair, which may be gone */
-	struct rs_shm_verdict verdicts[RS_SHM_VERDICTS];
+	bool advised_to_offer;
+	struct rs_routes routes[RS_SHM_SIZE_CLASSES];
 	struct rs_shelf shelf;
 
 	/* view.c */
@@ -279,8 +266,6 @@ bool rs_allowance_covers(struct rs_shm_pair *pair, size_t length);
 
 /* filling.c */
 void rs_shm_fill(struct rs_path *path, void *to, const void *from, size_t length);
-/* Ends the timing of a copy. *@least is in nanoseconds for 64 KiB, and 0 before the first. */
-void rs_shm_note_cost(uint32_t *least, uint64_t start, size_t length);
 /* After a record of @length bytes: takes the lines for another while the reader is busy. */
 void rs_shm_claim_ahead(struct rs_shm_pair *pair, size_t length);
 
@@ -340,6 +325,8 @@ void rs_shm_shelve(struct rs_shm_pair *pair, const struct rs_piece *piece,
 		   const struct rs_buffer *buffer);
 /* Whether a payload on offer had best be pulled, and so come by the shelf. */
 bool rs_shm_prefers_a_pull(struct rs_shm_pair *pair, size_t length);
+/* Tells the writer the @time that it took to fetch a piece. */
+void rs_shm_report_fetch(struct rs_shm_pair *pair, uint64_t time, size_t length);
 
 /* reading.c */
 void rs_shm_activate(struct rs_shm_pair *pair);

@@ -7,8 +7,6 @@
  */
 #include "link/shm/reach.h"
 
-#include <unistd.h>
-
 /* Where in that page a write goes, so that it spares the cookie. */
 #define WRITTEN_OFFSET 64
 
@@ -64,13 +62,6 @@ RS_WARM bool rs_reach_read(const struct rs_shm_pair *pair, struct rs_reach_batch
 bool rs_reach_write(const struct rs_shm_pair *pair, struct rs_reach_batch *batch)
 {
 	return copy(pair, true, batch);
-}
-
-bool rs_reach_copy_here(void *to, const void *from, size_t length)
-{
-	const struct iovec here = { to, length }, there = { (void *)from, length };
-
-	return process_vm_readv(getpid(), &here, 1, &there, 1, 0) == (ssize_t)length;
 }
 
 RS_WARM bool rs_reach_is_allowed(struct rs_shm_pair *pair)

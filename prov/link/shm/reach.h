@@ -40,7 +40,4 @@ bool rs_reach_is_allowed(struct rs_shm_pair *pair);
 bool rs_reach_read(const struct rs_shm_pair *pair, struct rs_reach_batch *batch);
 bool rs_reach_write(const struct rs_shm_pair *pair, struct rs_reach_batch *batch);
 
-/* The call that reads, made on this process, to learn what it costs. */
-bool rs_reach_copy_here(void *to, const void *from, size_t length);
-
 #endif

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "link/shm/pair.h"
 
 #define RECORDS_PER_POLL 64
@@ -42,6 +43,18 @@ static void copy_from_ring(const struct rs_shm_pair *pair, const struct rs_buffe
 	}
 	rs_rings_own(&pair->rings, bytes, piece->length);
 	rs_buffer_write(buffer, piece->offset, bytes, piece->length);
+}
+
+static void copy_from_shelf(const struct rs_shm_pair *pair, const struct rs_buffer *buffer,
+			    const struct rs_piece *piece, const char *bytes)
+{
+	size_t slot = (bytes - pair->view) / RS_SHELF_SLOT % RS_SHELF_SLOTS;
+	uint64_t start = rs_clock_roughly();
+
+	rs_buffer_write(buffer, piece->offset, bytes, piece->length);
+	atomic_store_explicit(&pair->in->read_costs[slot],
+			      rs_cost_of(rs_clock_roughly() - start, piece->length),
+			      memory_order_relaxed);
 }
 
 /* These two return where the piece's bytes are, or NULL if the record is malformed. */
@@ -100,7 +113,7 @@ static RS_WARM RS_NOINLINE void take_other(struct rs_shm_pair *pair, uint64_t wo
 	if (buffer && record.kind == RS_RING_PIECE)
 		copy_from_ring(pair, buffer, &piece, bytes);
 	else if (buffer)
-		rs_buffer_write(buffer, piece.offset, bytes, piece.length);
+		copy_from_shelf(pair, buffer, &piece, bytes);
 	rs_rings_show_progress(&pair->rings);
 	path->events->landed(path, &piece);
 }

@@ -56,6 +56,14 @@ static RS_WARM bool is_over(const struct rs_shelf_lease *lease)
 		(pair->peer_lost || atomic_load(&pair->in->presence) == RS_SHM_CLOSED));
 }
 
+static void take_report(const struct rs_shelf_lease *lease)
+{
+	_Atomic uint16_t *report = &lease->pair->out->read_costs[__builtin_ctz(lease->slots)];
+
+	if (lease->read_cost)
+		rs_cost_note(lease->read_cost, atomic_load_explicit(report, memory_order_relaxed));
+}
+
 static RS_WARM void reclaim(struct rs_shelf *shelf)
 {
 	struct rs_shm *shm = shm_of(shelf);
@@ -65,6 +73,7 @@ static RS_WARM void reclaim(struct rs_shelf *shelf)
 
 		if (!is_over(lease))
 			continue;
+		take_report(lease);
 		if (lease->pair->closed)
 			rs_task_schedule(shm->agenda, &shm->sweep);
 		shelf->taken &= ~lease->slots;
@@ -144,7 +153,8 @@ RS_WARM void *rs_shelf_found(const struct rs_shelf *shelf)
 	return shelf->bytes + place_of(shelf->found);
 }
 
-RS_WARM void rs_shelf_commit(struct rs_shm_pair *pair, const struct rs_piece *piece)
+RS_WARM void rs_shelf_commit(struct rs_shm_pair *pair, const struct rs_piece *piece,
+			     struct rs_cost *read_cost)
 {
 	struct rs_ring_writer *writer = &pair->rings.writer;
 	struct rs_shm_shelved *record = rs_ring_try_reserve(writer, sizeof(*record));
@@ -155,7 +165,7 @@ RS_WARM void rs_shelf_commit(struct rs_shm_pair *pair, const struct rs_piece *pi
 	rs_ring_commit(writer, RS_RING_SHELVED, sizeof(*record));
 	rs_shm_notify(pair);
 	shelf->leases[shelf->lease_count++] =
-		(struct rs_shelf_lease){ pair, writer->head, shelf->found };
+		(struct rs_shelf_lease){ pair, writer->head, read_cost, shelf->found };
 	shelf->taken |= shelf->found;
 	shelf->used = true;
 }

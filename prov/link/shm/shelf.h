@@ -11,12 +11,14 @@
 #include "base/poller.h"
 #include "link/link.h"
 #include "link/shm/layout.h"
+#include "link/shm/route.h"
 
 struct rs_shm_pair;
 
 struct rs_shelf_lease {
 	struct rs_shm_pair *pair;
-	uint64_t end; /* it is over when the reader has come this far in its ring */
+	uint64_t end;		   /* it is over when the reader has come this far in its ring */
+	struct rs_cost *read_cost; /* or NULL */
 	uint32_t slots;
 };
 
@@ -59,9 +61,13 @@ enum rs_shelf_room rs_shelf_look(struct rs_shm_pair *pair, size_t length);
 /* After RS_SHELF_FULL: the room event follows, within milliseconds. */
 void rs_shelf_await(struct rs_shm_pair *pair, size_t length);
 
-/* After RS_SHELF_FREE: that room; and its record, for which the ring has room too. */
+/*
+ * After RS_SHELF_FREE: that room; and its record, for which the ring has room too. What the reader
+ * reports of its copy is later noted in @read_cost, unless that is NULL.
+ */
 void *rs_shelf_found(const struct rs_shelf *shelf);
-void rs_shelf_commit(struct rs_shm_pair *pair, const struct rs_piece *piece);
+void rs_shelf_commit(struct rs_shm_pair *pair, const struct rs_piece *piece,
+		     struct rs_cost *read_cost);
 
 /* A buffer is going on offer. If this end @invites, and then polls, its peers pull what it offers.
  */
