@@ -125,6 +125,45 @@ static void offers_of_a_stranger_outlast_its_insertion_in_a_shortage(void)
 	expect_all_once_memory_is_back(OFFERS, OFFERED);
 }
 
+/* Side 0 calls without its first address, by which alone side 1 would know a service. */
+static void regain_an_address_in_a_shortage(enum rs_hub_kind kind, size_t count, bool spend_stock)
+{
+	sim_traffic_choose_setup((const uint64_t[]){ 1000, 1000, 0 });
+	sim_setup.layout = SIM_ONE_SUBNET;
+	sim_pair_open_as(kind);
+	sim_strike(SIM_FAULT_SET_DOWN, 0, 1, RS_SECOND + SHORTAGE / 2);
+	sim_pass(100 * MS);
+	for (size_t i = 0; i < count; i++)
+		sim_check(!sim_pair_receive(1, OFFERED, 0), "a receive is refused");
+	send_early(count, OFFERED);
+	sim_pass(800 * MS);
+	sim_check(kind == RS_HUB_SERVICE ? !rs_list_empty(&sim_sides[1].party.endpoint.strangers)
+					 : sim_sides[1].successes == count,
+		  "the call does not get through before the address is back");
+
+	sim_strike(SIM_FAULT_NO_MEMORY, 1, 0, SHORTAGE);
+	if (spend_stock)
+		rs_stock_destroy(&sim_hosts[1].site.stock);
+	sim_pass(2 * RS_SECOND);
+	sim_check(!sim_sides[1].errors && !sim_sides[1].losses, "%zu errors and %zu losses: %s",
+		  sim_sides[1].errors, sim_sides[1].losses,
+		  rs_cause_text(sim_sides[1].cause ?: sim_sides[1].loss));
+	sim_check(sim_sides[0].successes == count && sim_sides[1].successes == count,
+		  "of %zu messages, %zu are sent and %zu received", count, sim_sides[0].successes,
+		  sim_sides[1].successes);
+	sim_check(sim_pair_peer(1)->channel.contact_count == 2, "the new address is never learnt");
+}
+
+static void address_that_names_a_stranger_waits_for_memory_to_fetch_its_offers(void)
+{
+	regain_an_address_in_a_shortage(RS_HUB_SERVICE, OFFERS, false);
+}
+
+static void new_address_ends_no_channel_when_the_stock_is_spent(void)
+{
+	regain_an_address_in_a_shortage(RS_HUB_PRIVATE, 1, true);
+}
+
 /* As from a peer that takes no notice of what comes back. Returns the most that its target held. */
 static size_t flood_with_reads(size_t count, uint64_t length)
 {
@@ -170,6 +209,8 @@ int main(void)
 		PAIR_STORY(multi_receive_leaves_the_offers_that_it_cannot_fetch),
 		PAIR_STORY(multi_receive_leaves_the_messages_that_it_cannot_report),
 		PAIR_STORY(offers_of_a_stranger_outlast_its_insertion_in_a_shortage),
+		PAIR_STORY(address_that_names_a_stranger_waits_for_memory_to_fetch_its_offers),
+		PAIR_STORY(new_address_ends_no_channel_when_the_stock_is_spent),
 		PAIR_STORY(peer_that_acknowledges_no_answer_is_dropped),
 		PAIR_STORY(reads_that_are_never_pulled_hold_bounded_memory),
 	};

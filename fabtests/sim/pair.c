@@ -55,11 +55,16 @@ static void open_sides(enum rs_hub_kind kind)
 		sim_party_open(&sim_sides[i].party, &sim_hosts[i], kind, PORT, &events);
 }
 
-void sim_pair_open(void)
+void sim_pair_open_as(enum rs_hub_kind kind)
 {
-	open_sides(RS_HUB_PRIVATE);
+	open_sides(kind);
 	for (size_t i = 0; i < 2; i++)
 		sim_party_insert(&sim_sides[i].party, &sim_sides[!i].party);
+}
+
+void sim_pair_open(void)
+{
+	sim_pair_open_as(RS_HUB_PRIVATE);
 }
 
 static struct rs_knock *request;

@@ -20,8 +20,9 @@ void sim_pair_run(void **state);
 
 #define PAIR_STORY(function) SCENARIO_RUN_BY(sim_pair_run, function)
 
-/* Opens an endpoint on each host. Those of the first kind list each other. */
+/* Opens an endpoint on each host. Those that are not connected list each other. */
 void sim_pair_open(void);
+void sim_pair_open_as(enum rs_hub_kind kind);
 void sim_pair_connect(void);
 
 /* Makes calls from here on that side's, and gives it a turn after them. Returns its party. */

@@ -76,27 +76,32 @@ static void *copy_or_end(struct rs_channel *channel, const void *bytes, size_t s
 	return copy ? memcpy(copy, bytes, size) : NULL;
 }
 
-bool rs_channel_set_contacts(struct rs_channel *channel, const struct rs_wire_contact *contacts,
-			     size_t count)
+void rs_channel_adopt_contacts(struct rs_channel *channel, struct rs_wire_contact *contacts,
+			       size_t count)
 {
-	size_t size = count * sizeof(*contacts);
-	bool failed = false;
-
-	if (count <= channel->contact_count) {
-		rs_copy(channel->contacts, contacts, size);
-	} else {
-		struct rs_wire_contact *copy = copy_or_end(channel, contacts, size, &failed);
-
-		if (failed)
-			return false;
+	if (contacts != channel->contacts)
 		free(channel->contacts);
-		channel->contacts = copy;
-	}
+	channel->contacts = contacts;
 	channel->contact_count = count;
 	channel->planned = false;
 	if (!channel->first_known.count)
 		rs_channel_peer_name(channel, &channel->first_known);
-	return true;
+}
+
+static bool set_contacts(struct rs_channel *channel, const struct rs_wire_contact *contacts,
+			 size_t count)
+{
+	struct rs_wire_contact *copy = channel->contacts;
+	size_t size = count * sizeof(*contacts);
+	bool failed = false;
+
+	if (count <= channel->contact_count)
+		rs_copy(copy, contacts, size);
+	else
+		copy = copy_or_end(channel, contacts, size, &failed);
+	if (!failed)
+		rs_channel_adopt_contacts(channel, copy, count);
+	return !failed;
 }
 
 void rs_channel_introduce(const struct rs_channel *channel, struct rs_introduction *own)
@@ -117,7 +122,7 @@ bool rs_channel_meet(struct rs_channel *channel, const struct rs_introduction *p
 	channel->peer_rank = peer->rank;
 	channel->takes_long_frames = peer->features & RS_FEATURE_LONG_FRAMES;
 	channel->port = peer->port;
-	return rs_channel_set_contacts(channel, peer->contacts, peer->contact_count);
+	return set_contacts(channel, peer->contacts, peer->contact_count);
 }
 
 bool rs_channel_set_data(struct rs_channel *channel, const void *data, size_t length)
@@ -149,7 +154,7 @@ static void aim(struct rs_channel *channel, const struct rs_name *name, uint8_t 
 	for (size_t i = 0; i < count; i++)
 		contacts[i] =
 			(struct rs_wire_contact){ .ip = ips[i], .device = i, .links = RS_ANY_LINK };
-	rs_channel_set_contacts(channel, contacts, count);
+	set_contacts(channel, contacts, count);
 }
 
 void rs_channel_aim(struct rs_channel *channel, const struct rs_name *name)

@@ -249,8 +249,8 @@ RS_INLINE void rs_channel_charge(struct rs_channel *channel, enum rs_budget_id i
 }
 
 /*
- * From the frame event, when there is no memory to act on the frame, of @length bytes, and nothing
- * has been done about it: it will come again, and no other before it.
+ * While a frame of @length bytes is taken, when there is no memory to act on it and nothing has
+ * been done about it: it will come again, and no other before it.
  */
 RS_COLD void rs_channel_put_back(struct rs_channel *channel, size_t length);
 
@@ -285,8 +285,9 @@ void rs_channel_transmit(struct rs_channel *channel, enum rs_urgency urgency);
 void rs_channel_make_room(struct rs_channel *channel);
 void rs_channel_set_id(struct rs_channel *channel, const struct rs_channel_id *id,
 		       const uint8_t key[32]);
-bool rs_channel_set_contacts(struct rs_channel *channel, const struct rs_wire_contact *contacts,
-			     size_t count);
+/* @contacts are from malloc(), and the channel's from now on. */
+void rs_channel_adopt_contacts(struct rs_channel *channel, struct rs_wire_contact *contacts,
+			       size_t count);
 /* What this end tells of itself in a handshake for @channel. */
 void rs_channel_introduce(const struct rs_channel *channel, struct rs_introduction *own);
 /* Takes in what a handshake told of the peer. */

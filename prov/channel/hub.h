@@ -35,6 +35,8 @@ struct rs_hub_events {
 	struct rs_channel *(*make_channel)(struct rs_hub *hub);
 	/* The peer's identity and addresses are known, and frames flow. */
 	void (*opened)(struct rs_channel *channel);
+	/* Whether there is memory for new work, if need be by freeing what is only kept. */
+	bool (*has_memory)(struct rs_channel *channel);
 	/* The peer's addresses have changed. */
 	void (*readdressed)(struct rs_channel *channel);
 	/* An operation's frame, once and in order. @reader starts at its head, of type @type. */

@@ -266,16 +266,24 @@ void rs_rail_device_changed(struct rs_channel *channel, const struct rs_device *
 
 void rs_rail_on_contacts(struct rs_channel *channel, struct rs_reader *reader)
 {
-	struct rs_wire_contact contacts[RS_CONTACT_LIMIT];
+	struct rs_wire_contact *contacts = NULL;
+	size_t length = reader->left;
 	struct rs_wire_head head;
 
 	if (!rs_reader_take(reader, &head, sizeof(head)) || head.detail > RS_CONTACT_LIMIT ||
-	    !rs_reader_take(reader, contacts, head.detail * sizeof(contacts[0]))) {
+	    head.detail * sizeof(*contacts) > reader->left) {
 		rs_channel_violation(channel, "a bad list of addresses");
 		return;
 	}
-	if (!rs_channel_set_contacts(channel, contacts, head.detail))
+	/* It is new work: an address may name a stranger, whose held offers are then fetched. */
+	if (channel->hub->events->has_memory(channel))
+		contacts = calloc(rs_max(head.detail, 1), sizeof(*contacts));
+	if (!contacts) {
+		rs_channel_put_back(channel, length);
 		return;
+	}
+	rs_reader_take(reader, contacts, head.detail * sizeof(*contacts));
+	rs_channel_adopt_contacts(channel, contacts, head.detail);
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node)
 		try_afresh(channel, rail);
 	rs_watch_soon(channel);

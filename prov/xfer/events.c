@@ -33,6 +33,11 @@ static void on_opened(struct rs_channel *channel)
 	rs_operation_resume(peer);
 }
 
+static bool on_has_memory(struct rs_channel *channel)
+{
+	return rs_endpoint_has_memory(rs_peer_of(channel)->endpoint, NULL);
+}
+
 /* The address by which the directory knows a caller may have been away when it called. */
 static void on_readdressed(struct rs_channel *channel)
 {
@@ -132,6 +137,7 @@ static void on_ended(struct rs_channel *channel)
 const struct rs_hub_events rs_events_from_hub = {
 	.make_channel = on_make_channel,
 	.opened = on_opened,
+	.has_memory = on_has_memory,
 	.readdressed = on_readdressed,
 	.frame = on_frame,
 	.room = on_room,
