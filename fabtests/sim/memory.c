@@ -77,14 +77,19 @@ static void send_early(size_t count, size_t size)
 	sim_pass(100 * MS);
 }
 
+static void expect_delivered(size_t count)
+{
+	sim_check(sim_sides[0].successes == count && sim_sides[1].successes == count,
+		  "of %zu messages, %zu are sent and %zu received", count, sim_sides[0].successes,
+		  sim_sides[1].successes);
+}
+
 static void expect_all_once_memory_is_back(size_t count, size_t size)
 {
 	sim_pass(2 * SHORTAGE);
 	sim_check(!sim_pair_receive(1, count * size, FI_MULTI_RECV), "a receive is refused");
 	sim_pass(2 * RS_SECOND);
-	sim_check(sim_sides[0].successes == count && sim_sides[1].successes == count,
-		  "of %zu messages, %zu are sent and %zu received", count, sim_sides[0].successes,
-		  sim_sides[1].successes);
+	expect_delivered(count);
 }
 
 static void post_multi_receive_in_a_shortage(size_t count, size_t size)
@@ -148,9 +153,7 @@ static void regain_an_address_in_a_shortage(enum rs_hub_kind kind, size_t count,
 	sim_check(!sim_sides[1].errors && !sim_sides[1].losses, "%zu errors and %zu losses: %s",
 		  sim_sides[1].errors, sim_sides[1].losses,
 		  rs_cause_text(sim_sides[1].cause ?: sim_sides[1].loss));
-	sim_check(sim_sides[0].successes == count && sim_sides[1].successes == count,
-		  "of %zu messages, %zu are sent and %zu received", count, sim_sides[0].successes,
-		  sim_sides[1].successes);
+	expect_delivered(count);
 	sim_check(sim_pair_peer(1)->channel.contact_count == 2, "the new address is never learnt");
 }
 
