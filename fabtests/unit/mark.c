@@ -3,6 +3,8 @@
 
 #include "link/tcp/mark.h"
 
+#define PACKET 65160
+
 static struct rs_tcp_mark mark;
 
 static int set_up(void **state)
@@ -30,21 +32,21 @@ static void dialogue_keeps_the_mark_high_though_some_turns_take_two_reads(void *
 		assert_false(rs_tcp_mark_note_read(&mark));
 		assert_false(turn % 3 == 0 && rs_tcp_mark_note_read(&mark));
 	}
-	assert_int_equal(rs_tcp_mark_bytes(&mark), RS_TCP_HIGH_MARK);
+	assert_int_equal(rs_tcp_mark_bytes(&mark, PACKET), PACKET);
 }
 
 static void turns_of_two_reads_lower_it(void **state)
 {
 	assert_int_equal(read_on(2), 1);
-	assert_int_equal(rs_tcp_mark_bytes(&mark), 1);
+	assert_int_equal(rs_tcp_mark_bytes(&mark, PACKET), 1);
 }
 
 static void stream_lowers_it_once_despite_its_acknowledgements(void **state)
 {
 	assert_int_equal(read_on(8), 1);
-	assert_int_equal(rs_tcp_mark_bytes(&mark), 1);
+	assert_int_equal(rs_tcp_mark_bytes(&mark, PACKET), 1);
 	assert_int_equal(read_on(1), 1);
-	assert_int_equal(rs_tcp_mark_bytes(&mark), RS_TCP_HIGH_MARK);
+	assert_int_equal(rs_tcp_mark_bytes(&mark, PACKET), PACKET);
 }
 
 int main(void)

@@ -246,6 +246,18 @@ static void low_water_mark_is_raised_only_while_the_stream_is_polled(void **stat
 	assert_int_equal(low_mark(), 1);
 }
 
+/* The kernel fills a packet with 45 segments of Ethernet's, or with 7 jumbo ones. */
+static void raised_mark_is_one_full_packet(void **state)
+{
+	rs_tcp_note_segment_size(rs_tcp_stream_of(path), 8948);
+	assert_int_equal(low_mark(), 1);
+	send_frame(0);
+	assert_int_equal(frames_of_a_poll(), 1);
+	assert_int_equal(low_mark(), 7 * 8948);
+	rs_tcp_note_segment_size(rs_tcp_stream_of(path), 1448);
+	assert_int_equal(low_mark(), 45 * 1448);
+}
+
 static void expect_frames_for_many_peers_to_share_a_block(enum rs_urgency urgency)
 {
 	struct rs_path *paths[PEERS];
@@ -399,6 +411,7 @@ int main(void)
 		fixture_test(no_read_follows_a_pause_at_the_end_of_the_block),
 		fixture_test(stream_that_is_not_polled_makes_no_pause),
 		fixture_test(low_water_mark_is_raised_only_while_the_stream_is_polled),
+		fixture_test(raised_mark_is_one_full_packet),
 		fixture_test(frames_for_many_peers_in_one_call_share_a_block),
 		fixture_test(answer_waits_only_after_several_prompt_replies_in_a_row),
 		fixture_test(wait_in_vain_is_made_up_for_by_its_length),

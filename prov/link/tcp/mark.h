@@ -10,8 +10,6 @@
 
 #include "base/compiler.h"
 
-/* The full packets of a bulk transfer are above it. */
-#define RS_TCP_HIGH_MARK 60000
 #define RS_TCP_STREAM_LEAD 16
 
 /* It starts all zero, as a dialogue. */
@@ -21,9 +19,10 @@ struct rs_tcp_mark {
 	bool streaming;
 };
 
-static inline int rs_tcp_mark_bytes(const struct rs_tcp_mark *mark)
+/* Any message that fits a @packet is below the high one, and no full packet of a longer one. */
+static inline int rs_tcp_mark_bytes(const struct rs_tcp_mark *mark, uint16_t packet)
 {
-	return mark->streaming ? 1 : RS_TCP_HIGH_MARK;
+	return mark->streaming ? 1 : packet;
 }
 
 /* Returns whether the mark has changed. */

@@ -23,17 +23,27 @@ static int watch_for(struct rs_tcp_stream *stream, uint32_t events)
 }
 
 /* Epoll says nothing of fewer bytes. */
-static void set_low_mark(const struct rs_tcp_stream *stream, int bytes)
+static void set_low_mark(const struct rs_tcp_stream *stream)
 {
-	rs_socket_set(stream->watch.fd, SOL_SOCKET, SO_RCVLOWAT, bytes);
+	rs_socket_set(stream->watch.fd, SOL_SOCKET, SO_RCVLOWAT,
+		      stream->hot ? rs_tcp_mark_bytes(&stream->mark, stream->packet) : 1);
+}
+
+void rs_tcp_note_segment_size(struct rs_tcp_stream *stream, uint32_t size)
+{
+	uint16_t before = stream->packet;
+
+	stream->packet = rs_tcp_packet_size(size);
+	if (stream->hot && stream->packet != before)
+		set_low_mark(stream);
 }
 
 static void heat(struct rs_tcp_stream *stream)
 {
 	struct rs_tcp *tcp = stream->tcp;
 
-	set_low_mark(stream, rs_tcp_mark_bytes(&stream->mark));
 	stream->hot = true;
+	set_low_mark(stream);
 	stream->idle_polls = 0;
 	tcp->hot_count++;
 	if (!rs_list_linked(&stream->hot_node))
@@ -67,7 +77,7 @@ static void leave_to_epoll(struct rs_tcp_stream *stream)
 	if (stream->paused)
 		return;
 	cool(stream);
-	set_low_mark(stream, 1);
+	set_low_mark(stream);
 	rs_tcp_shrink_input(stream);
 	rs_tcp_rewatch(stream);
 }
@@ -255,7 +265,7 @@ static bool poll_stream(struct rs_tcp_stream *stream)
 	if (pace == RS_TCP_READ && receive(stream)) {
 		stream->idle_polls = 0;
 		if (!resumes && rs_tcp_mark_note_read(&stream->mark) && stream->hot)
-			set_low_mark(stream, rs_tcp_mark_bytes(&stream->mark));
+			set_low_mark(stream);
 		return true;
 	}
 	if (pace != RS_TCP_LET_FILL && ++stream->idle_polls == IDLE_POLLS_TO_COOL)

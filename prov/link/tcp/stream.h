@@ -128,6 +128,7 @@ void rs_tcp_init_polling(struct rs_tcp *tcp);
 void rs_tcp_stop_polling(struct rs_tcp *tcp);
 struct rs_tcp_stream *rs_tcp_stream_make(struct rs_tcp *tcp, int fd); /* closes @fd if it fails */
 void rs_tcp_rewatch(struct rs_tcp_stream *stream);
+void rs_tcp_note_segment_size(struct rs_tcp_stream *stream, uint32_t size);
 void rs_tcp_fail(struct rs_tcp_stream *stream, int error);
 void rs_tcp_recall(struct rs_path *path);
 void rs_tcp_close(struct rs_path *path, bool gently);

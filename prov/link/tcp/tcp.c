@@ -314,7 +314,7 @@ static void report_health(struct rs_path *path, struct rs_path_health *health)
 	getsockopt(rs_tcp_stream_of(path)->watch.fd, IPPROTO_TCP, TCP_INFO, &facts, &length);
 	if (info->tcpi_state == STATE_CALLING)
 		fail_if_rejected(rs_tcp_stream_of(path));
-	rs_tcp_stream_of(path)->packet = rs_tcp_packet_size(info->tcpi_snd_mss);
+	rs_tcp_note_segment_size(rs_tcp_stream_of(path), info->tcpi_snd_mss);
 	/* Before Linux 5.4 the window reads 0, and only unanswered probes tell of a lost route. */
 	window_open = facts.window >= 2 * info->tcpi_snd_mss;
 	*health = (struct rs_path_health){
