@@ -1,4 +1,4 @@
-/* credit.c: tests of the windows for data that a receiver with many peers gives. */
+/* credit.c: tests of the windows that a receiver with many peers gives. */
 #include "unit.h"
 
 #include "channel/channel.h"
@@ -7,6 +7,7 @@
 #define MIB (1024 * KIB)
 #define PEERS 256
 #define BUDGET (32 * MIB)
+#define HEADER_BUDGET (64 * MIB)
 #define PAYLOAD (64 * KIB)
 
 static struct rs_site site;
@@ -20,16 +21,33 @@ void __wrap_rs_channel_send(struct rs_channel *channel, const void *head, size_t
 	grants++;
 }
 
+static int open_hub(void **state)
+{
+	hub = (struct rs_hub){ .site = &site };
+	rs_budget_init(&hub.budgets[RS_BUDGET_HEADERS], HEADER_BUDGET);
+	rs_budget_init(&hub.budgets[RS_BUDGET_DATA], BUDGET);
+	return 0;
+}
+
+static struct rs_channel *open_channel(struct rs_channel *channel)
+{
+	*channel = (struct rs_channel){ .hub = &hub, .state = RS_CHANNEL_OPEN };
+	rs_credit_init(channel);
+	rs_credit_review(channel);
+	return channel;
+}
+
+static struct rs_channel *open_next_channel(void)
+{
+	return open_channel(&channels[hub.channel_count++]);
+}
+
 static int open_channels(void **state)
 {
-	hub = (struct rs_hub){ .site = &site, .channel_count = PEERS };
-	rs_budget_init(&hub.budgets[RS_BUDGET_HEADERS], 2 * BUDGET);
-	rs_budget_init(&hub.budgets[RS_BUDGET_DATA], BUDGET);
-	for (size_t i = 0; i < PEERS; i++) {
-		channels[i] = (struct rs_channel){ .hub = &hub, .state = RS_CHANNEL_OPEN };
-		rs_credit_init(&channels[i]);
-		rs_credit_review(&channels[i]);
-	}
+	open_hub(state);
+	hub.channel_count = PEERS;
+	for (size_t i = 0; i < PEERS; i++)
+		open_channel(&channels[i]);
 	return 0;
 }
 
@@ -109,7 +127,88 @@ static void offer_that_the_window_was_just_too_low_for_fills_it_up(void **state)
 	assert_int_equal(grants, 1);
 }
 
+static bool starves(const struct rs_channel *channel, enum rs_budget_id id)
+{
+	return rs_list_linked(&channel->credits[id].starved);
+}
+
+/* With messages that find no receive. Returns how many it took. */
+static size_t flood(struct rs_channel *channel)
+{
+	size_t count = 0;
+
+	for (; !starves(channel, RS_BUDGET_HEADERS); count++) {
+		rs_credit_hold(channel, RS_BUDGET_HEADERS, RS_HEADER_CHARGE);
+		rs_channel_charge(channel, RS_BUDGET_HEADERS, RS_HEADER_CHARGE);
+		assert_true(count * RS_HEADER_CHARGE <= HEADER_BUDGET);
+	}
+	return count;
+}
+
+static void receive(struct rs_channel *channel, size_t count)
+{
+	while (count--)
+		rs_credit_release(channel, RS_BUDGET_HEADERS, RS_HEADER_CHARGE);
+}
+
+/* Each opens its channel, sends enough to show a need, and falls quiet before the next comes. */
+static void meet_in_turn(size_t peers)
+{
+	while (peers--) {
+		struct rs_channel *channel = open_next_channel();
+
+		for (int i = 0; i < 60; i++)
+			rs_channel_charge(channel, RS_BUDGET_HEADERS, RS_HEADER_CHARGE);
+		rs_credit_note_offer(channel, PAYLOAD);
+	}
+}
+
+static void flood_that_promises_stopped_goes_on_while_some_of_it_still_waits(void **state)
+{
+	struct rs_channel *channel;
+	size_t count;
+
+	for (int i = 0; i < 3; i++)
+		open_next_channel();
+	channel = open_next_channel();
+	count = flood(channel);
+	assert_true(count * RS_HEADER_CHARGE < HEADER_BUDGET / 4 * 3);
+	grants = 0;
+	receive(channel, count / 2);
+	assert_false(starves(channel, RS_BUDGET_HEADERS));
+	assert_int_equal(grants, 1);
+}
+
+static void peer_that_starved_beside_a_flood_goes_on_once_that_is_received(void **state)
+{
+	struct rs_channel *flooder, *bystander;
+	size_t count;
+
+	for (int i = 0; i < 3; i++)
+		open_next_channel();
+	flooder = open_next_channel();
+	count = flood(flooder);
+	bystander = open_next_channel();
+	flood(bystander);
+	receive(flooder, count);
+	assert_false(starves(bystander, RS_BUDGET_HEADERS));
+}
+
+static void peers_that_were_met_in_turn_leave_half_of_the_budget_for_headers(void **state)
+{
+	meet_in_turn(PEERS - 1);
+	assert_true(flood(open_next_channel()) * RS_HEADER_CHARGE >= HEADER_BUDGET / 2);
+}
+
+static void peers_that_were_met_in_turn_leave_windows_for_data(void **state)
+{
+	meet_in_turn(64);
+	for (size_t i = 0; i < 64; i++)
+		assert_false(starves(&channels[i], RS_BUDGET_DATA));
+}
+
 #define credit_test(test) cmocka_unit_test_setup(test, open_channels)
+#define lazy_test(test) cmocka_unit_test_setup(test, open_hub)
 
 int main(void)
 {
@@ -120,6 +219,10 @@ int main(void)
 		credit_test(earned_windows_go_back_when_all_peers_turn_busy),
 		credit_test(earners_that_fall_quiet_leave_windows_for_most_others),
 		credit_test(offer_that_the_window_was_just_too_low_for_fills_it_up),
+		lazy_test(flood_that_promises_stopped_goes_on_while_some_of_it_still_waits),
+		lazy_test(peer_that_starved_beside_a_flood_goes_on_once_that_is_received),
+		lazy_test(peers_that_were_met_in_turn_leave_half_of_the_budget_for_headers),
+		lazy_test(peers_that_were_met_in_turn_leave_windows_for_data),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,6 +14,8 @@
 /* Payloads need no floor, since a message can always come without its payload. */
 static const uint64_t floors[] = { HEADER_FLOOR, 0 };
 static const uint64_t largest_charge[] = { RS_HEADER_CHARGE + RS_INJECT_SIZE, RS_EAGER_LIMIT };
+/* How many quarters of a budget the shares may tie up. With no room for headers, senders stop. */
+static const uint64_t shared_quarters[] = { 2, 3 };
 
 void rs_budget_init(struct rs_budget *budget, uint64_t size)
 {
@@ -65,14 +67,25 @@ static uint64_t earned_window(const struct rs_budget *budget, const struct rs_cr
 	return rs_min(rs_min(credit->received, left) / 4, EARNED_LIMIT);
 }
 
+/* Peers that came when there were few keep their larger shares for as long as they are quiet. */
+static uint64_t share_for(const struct rs_channel *channel, enum rs_budget_id id)
+{
+	const struct rs_budget *budget = &channel->hub->budgets[id];
+	uint64_t most = budget->size / 4 * shared_quarters[id];
+	uint64_t left = most - rs_min(most, budget->promised - channel->credits[id].promised);
+
+	return rs_min(rs_min(budget->size / 4 / channel->hub->channel_count, left / 2),
+		      WINDOW_LIMIT);
+}
+
 /* Credit cannot be taken back, so peers that have shown no need get only half of the budget. */
 static uint64_t window_for(const struct rs_channel *channel, enum rs_budget_id id)
 {
 	const struct rs_budget *budget = &channel->hub->budgets[id];
 	const struct rs_credit *credit = &channel->credits[id];
 	uint64_t taken = budget->held + budget->promised - credit->promised;
-	uint64_t share = rs_min(budget->size / 4 / channel->hub->channel_count, WINDOW_LIMIT);
-	uint64_t window = rs_max(share, rs_min(2 * largest_charge[id], budget->size / 4));
+	uint64_t least = rs_min(2 * largest_charge[id], budget->size / 4);
+	uint64_t window = rs_max(share_for(channel, id), least);
 	uint64_t ceiling = credit->received || credit->offered ? budget->size : budget->size / 2;
 	uint64_t for_trails = TRAILS_PER_WINDOW * (uint64_t)credit->offered;
 
@@ -165,6 +178,19 @@ RS_HOT void rs_credit_hold(struct rs_channel *channel, enum rs_budget_id id, uin
 	channel->hub->budgets[id].held += charge;
 }
 
+/*
+ * A sender that starves of data still makes offers, which have its credit reviewed. One that starves
+ * of headers can do nothing, and promises may have stopped it while the budget was roomy.
+ */
+static bool is_time_to_refill(const struct rs_budget *budget, enum rs_budget_id id, bool was_roomy)
+{
+	if (rs_list_empty(&budget->starved) || !is_roomy(budget))
+		return false;
+	return id == RS_BUDGET_DATA
+		       ? !was_roomy
+		       : budget->held + budget->promised <= budget->size - budget->size / 16;
+}
+
 static void refill_starved(struct rs_budget *budget, enum rs_budget_id id)
 {
 	rs_list_for_each_safe(credit, &budget->starved, struct rs_credit, starved)
@@ -179,7 +205,7 @@ RS_HOT void rs_credit_release(struct rs_channel *channel, enum rs_budget_id id, 
 
 	credit->held -= charge;
 	budget->held -= charge;
-	if (!was_roomy && is_roomy(budget))
+	if (is_time_to_refill(budget, id, was_roomy))
 		refill_starved(budget, id);
 	else if (rs_list_linked(&credit->starved) && credit->held <= HEADER_FLOOR / 2)
 		rs_credit_review(channel);
