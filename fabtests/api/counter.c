@@ -198,6 +198,29 @@ RS_TEST(triggers_fire_by_threshold_and_then_in_the_order_given)
 	}
 }
 
+RS_TEST(trigger_that_had_to_wait_goes_though_its_counter_is_reset)
+{
+	setenv("FI_RIPSTOP_UNEXPECTED_HEADERS", "64k", 1);
+	RS_PAIR(a, b, .caps = FI_TRIGGER);
+	struct fid_cntr *counter = rs_node_add_counter(a, 0);
+	void *context = send_at(a, "due", 4, counter, 1);
+	size_t flooded = 0;
+
+	rs_exchange(a, b, RS_SMALL);
+	while (!rs_test_count_lines("FI_RIPSTOP_UNEXPECTED_HEADERS")) {
+		flooded += !fi_tinject(a->ep, "more", 5, a->peer, 2);
+		rs_node_poll_all();
+	}
+	while (!fi_tinject(a->ep, NULL, 0, a->peer, 3))
+		;
+	RS_OK(fi_cntr_add(counter, 1));
+	RS_OK(fi_cntr_set(counter, 0));
+	while (flooded--)
+		rs_expect_next(b, 2, "more", 5);
+	rs_expect_next(b, 1, "due", 4);
+	rs_expect_done(a, context);
+}
+
 RS_TEST(arrival_triggers_a_relay_with_no_call_from_the_program)
 {
 	COUNTED_PAIR(a, b, false);

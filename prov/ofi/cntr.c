@@ -54,7 +54,10 @@ static uint64_t cntr_read_errors(struct fid_cntr *fid)
 static int change(struct rs_cntr *cntr, uint64_t *count, uint64_t amount, bool replace)
 {
 	rs_engine_lock(&cntr->domain->engine);
-	*count = replace ? amount : *count + amount;
+	if (replace)
+		rs_counter_replace(&cntr->counter, count, amount);
+	else
+		*count += amount;
 	if (replace && count == &cntr->counter.errors)
 		cntr->known_errors = amount;
 	rs_counter_changed(&cntr->counter);

@@ -89,7 +89,7 @@ static int perform(const struct rs_action *action)
 	case RS_ACTION_RECEIVE:
 		return rs_receiver_post(action->context->receiver, &action->receive);
 	case RS_ACTION_SET:
-		counter->value = action->change.value;
+		rs_counter_replace(counter, &counter->value, action->change.value);
 		break;
 	case RS_ACTION_ADD:
 		counter->value += action->change.value;

@@ -59,6 +59,17 @@ void rs_counter_changed(struct rs_counter *counter)
 	fire_soon_if_ripe(counter);
 }
 
+void rs_counter_replace(struct rs_counter *counter, uint64_t *count, uint64_t value)
+{
+	/* Those that have had to wait are due, even if the count falls. */
+	rs_list_for_each(trigger, &counter->triggers, struct rs_trigger, node) {
+		if (trigger->threshold > counter->value + counter->errors)
+			break;
+		trigger->threshold = 0;
+	}
+	*count = value;
+}
+
 void rs_trigger_arm(struct rs_trigger *trigger, struct rs_counter *counter, uint64_t threshold,
 		    bool (*fire)(struct rs_trigger *trigger))
 {

@@ -33,6 +33,9 @@ void rs_counter_init(struct rs_counter *counter, struct rs_agenda *agenda);
 /* It has no users. */
 void rs_counter_destroy(struct rs_counter *counter);
 
+/* Sets @count, which is one of its two. */
+void rs_counter_replace(struct rs_counter *counter, uint64_t *count, uint64_t value);
+
 /* Call it after any change of @value or @errors. */
 void rs_counter_changed(struct rs_counter *counter);
 
