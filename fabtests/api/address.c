@@ -282,6 +282,47 @@ RS_TEST(removal_ends_sends_but_no_receive_and_the_index_goes_to_a_new_peer)
 	rs_exchange(a, c, RS_LARGE);
 }
 
+RS_TEST(receive_that_passes_to_a_new_peer_hears_of_its_death)
+{
+	RS_PAIR(a, b);
+	struct rs_node *gone = RS_NODE();
+	struct rs_name name = rs_name_of(&gone->ep->fid);
+	void *received = rs_bytes_blank(1);
+
+	rs_node_close(gone);
+	RS_POST(fi_trecv(a->ep, received, 1, NULL, a->peer, 1, 0, received));
+	RS_OK(fi_av_remove(a->av, &a->peer, 1, 0));
+	assert_int_equal(rs_node_insert_name(a, &name), 0);
+	rs_expect_error(a, received, FI_RIPSTOP_CAUSE_PEER_REFUSED);
+}
+
+static ssize_t count_paths(struct rs_node *node)
+{
+	struct fi_ripstop_ops_ep *ops;
+
+	RS_OK(fi_open_ops(&node->ep->fid, FI_RIPSTOP_OPS_EP, 0, (void **)&ops, NULL));
+	return ops->query_paths(node->ep, NULL, 0, sizeof(struct fi_ripstop_path));
+}
+
+RS_TEST(messages_that_came_by_several_channels_keep_their_order_when_the_peer_is_back)
+{
+	RS_PAIR(a, b);
+	char *received = rs_bytes_blank(4);
+
+	rs_exchange(a, b, RS_SMALL);
+	RS_POST(fi_trecv(b->ep, received, 4, NULL, b->peer, 1, 0, received));
+	RS_OK(fi_av_remove(b->av, &b->peer, 1, 0));
+	RS_POST(fi_tinject(a->ep, "one", 4, a->peer, 1));
+	rs_expect_arrival(b, 1);
+	RS_UNTIL(!count_paths(a) && !count_paths(b));
+	RS_POST(fi_tinject(a->ep, "two", 4, a->peer, 1));
+	RS_POST(fi_tinject(a->ep, NULL, 0, a->peer, 2));
+	rs_expect_arrival(b, 2);
+	assert_int_equal(rs_node_insert(b, a), 0);
+	rs_expect_message(b, received, "one", 4);
+	rs_expect_next(b, 1, "two", 4);
+}
+
 RS_TEST(endpoints_share_one_address_vector)
 {
 	RS_PAIR(a, b);

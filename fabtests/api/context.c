@@ -115,6 +115,47 @@ RS_TEST(shared_receives_outlive_one_of_their_endpoints)
 	rs_expect_message(staying, posted, "end", 4);
 }
 
+RS_TEST(shared_receives_hear_of_a_death_whenever_they_were_posted)
+{
+	struct rs_node *gone = RS_NODE(), *home = open_shared_receiver(), *leaving, *staying;
+	uint8_t *bytes = rs_bytes_blank(3);
+
+	rs_node_insert(home, gone);
+	rs_node_close(gone);
+	RS_POST(fi_trecv(home->ep, bytes, 1, NULL, home->peer, 1, 0, bytes));
+	leaving = open_sharer(home, &home->ep->fid);
+	staying = open_sharer(home, &home->ep->fid);
+	rs_expect_error(leaving, bytes, FI_RIPSTOP_CAUSE_PEER_REFUSED);
+	RS_POST(fi_trecv(home->ep, bytes + 1, 1, NULL, home->peer, 1, 0, bytes + 1));
+	rs_expect_error(leaving, bytes + 1, FI_RIPSTOP_CAUSE_PEER_REFUSED);
+
+	gone = RS_NODE();
+	rs_node_insert(home, gone);
+	rs_node_close(gone);
+	RS_POST(fi_trecv(home->ep, bytes + 2, 1, NULL, home->peer, 1, 0, bytes + 2));
+	rs_node_close(leaving);
+	rs_expect_error(staying, bytes + 2, FI_RIPSTOP_CAUSE_PEER_REFUSED);
+}
+
+RS_TEST(write_with_data_is_reported_at_the_shared_context_if_the_endpoint_has_no_queue_for_it)
+{
+	struct rs_node *writer = RS_NODE(.caps = FI_RMA), *home = open_shared_receiver();
+	struct rs_node *target = rs_node_open_domain(RS_OPTIONS(.caps = FI_RMA, .beside = home));
+	struct rs_region region = rs_region_open_blank(target, RS_SMALL);
+
+	RS_OK(fi_ep_bind(home->ep, &home->cq->fid, FI_RECV));
+	target->info->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	RS_OK(fi_endpoint(target->domain, target->info, &target->ep, NULL));
+	rs_node_own(target, &target->ep->fid);
+	RS_OK(fi_ep_bind(target->ep, &home->av->fid, 0));
+	RS_OK(fi_ep_bind(target->ep, &target->cq->fid, FI_TRANSMIT));
+	RS_OK(fi_ep_bind(target->ep, &home->ep->fid, 0));
+	RS_OK(fi_enable(target->ep));
+	rs_node_insert(writer, target);
+	RS_POST(fi_inject_writedata(writer->ep, "x", 1, 77, writer->peer, 0, region.start.key));
+	assert_int_equal(rs_expect_done(home, NULL).entry.data, 77);
+}
+
 /* Each context is a node's .ep, and has that node's queue. */
 struct scalable {
 	struct rs_node *home, *senders[CONTEXTS], *receivers[CONTEXTS];

@@ -140,6 +140,28 @@ static void offer_and_linger(struct rs_child *parent)
 	rs_child_linger();
 }
 
+static struct rs_completion peek_at_peer(struct rs_node *node, uint64_t tag)
+{
+	struct fi_context context;
+	struct fi_msg_tagged message = { .addr = node->peer, .tag = tag, .context = &context };
+
+	RS_POST(fi_trecvmsg(node->ep, &message, FI_PEEK | FI_COMPLETION));
+	return rs_completion_take(node, &context);
+}
+
+RS_TEST(peek_at_a_dead_peer_finds_what_came_and_is_an_error_otherwise)
+{
+	struct rs_child child = rs_child_start(offer_and_linger);
+	struct rs_node *node = RS_NODE();
+
+	rs_child_introduce(&child, node);
+	rs_expect_arrival(node, OFFER);
+	assert_int_equal(peek_at_peer(node, UNANSWERED).entry.err, FI_ENOMSG);
+	rs_child_kill(&child);
+	RS_UNTIL(peek_at_peer(node, UNANSWERED).entry.prov_errno == FI_RIPSTOP_CAUSE_PEER_DIED);
+	assert_int_equal(peek_at_peer(node, GREETING).entry.err, 0);
+}
+
 RS_TEST(death_of_a_peer_ends_its_operations_and_no_others)
 {
 	const enum fi_ripstop_cause died = FI_RIPSTOP_CAUSE_PEER_DIED;
@@ -276,4 +298,6 @@ RS_TEST(peer_that_was_gone_before_first_contact_ends_sends_and_directed_receives
 	rs_send(node, bytes + 1, 1, 1, FI_TRANSMIT_COMPLETE);
 	rs_expect_error(node, bytes + 1, FI_RIPSTOP_CAUSE_PEER_REFUSED);
 	rs_expect_error(node, bytes, FI_RIPSTOP_CAUSE_PEER_REFUSED);
+	/* It may have finished its work, and a program may poll for news from such a peer. */
+	assert_int_equal(peek_at_peer(node, 1).entry.err, FI_ENOMSG);
 }

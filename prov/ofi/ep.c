@@ -12,6 +12,7 @@
 #include "ofi/paths.h"
 #include "ofi/pep.h"
 #include "ofi/scalable.h"
+#include "xfer/directed.h"
 
 struct rs_ep *rs_ep_find(struct fid *fid)
 {
@@ -75,7 +76,12 @@ int rs_ep_start(struct rs_ep *ep)
 	if (ep->connection != RS_CONNECTION_NONE && !rs_ep_eq(ep))
 		return -FI_ENOEQ;
 	error = rs_shared_check(ep);
-	return error ? error : rs_source_start(&ep->source);
+	if (!error)
+		error = rs_source_start(&ep->source);
+	/* A shared context may have receives already. */
+	if (!error)
+		rs_directed_await_all(&ep->endpoint);
+	return error;
 }
 
 /* Under the lock, which it lets go of for a while. */

@@ -141,13 +141,14 @@ static enum fi_ripstop_cause conclude(const struct access *access)
 	const struct rs_wire_access *frame = &access->frame;
 	struct rs_peer *peer = access->peer;
 	struct rs_receiver *receiver = receiver_of(access);
+	struct rs_completions *completions = rs_receiver_reporter(receiver)->completions;
 	enum fi_ripstop_cause cause = make_durable(access);
 	bool reads = access->event == FI_REMOTE_READ;
 
 	if (cause)
 		return cause;
-	if ((frame->head.flags & RS_WIRE_DATA) && receiver->completions)
-		*rs_completions_push(receiver->completions) = (struct rs_completion){
+	if ((frame->head.flags & RS_WIRE_DATA) && completions)
+		*rs_completions_push(completions) = (struct rs_completion){
 			.entry.flags = FI_REMOTE_CQ_DATA | access->event |
 				       (frame->head.type == RS_FRAME_ATOMIC ? FI_ATOMIC : FI_RMA),
 			.entry.len = access->length,
@@ -329,7 +330,9 @@ static struct rs_completions *queue_of(const struct access *access)
 	const struct rs_endpoint *endpoint = access->peer->endpoint;
 	size_t context = access->frame.head.context;
 
-	return context < endpoint->receiver_count ? endpoint->receivers[context].completions : NULL;
+	return context < endpoint->receiver_count
+		       ? rs_receiver_reporter(&endpoint->receivers[context])->completions
+		       : NULL;
 }
 
 void rs_access_serve(struct rs_peer *peer, uint8_t type, struct rs_reader reader)

@@ -56,7 +56,7 @@ static void turn_down(const struct rs_envelope *envelope, enum fi_ripstop_cause 
 		peer->endpoint->warned_of_drops = true;
 		rs_log_user("dropped a message from peer %08x: it is for a receive context or a "
 			    "capability that this endpoint lacks; open it with the sender's "
-			    "capabilities, and enable that context",
+			    "capabilities, and with that many contexts",
 			    rs_identity_short(&peer->channel.identity));
 	}
 }

@@ -1,6 +1,7 @@
 /* endpoint.c: opening, connecting and closing an endpoint. */
 #include "xfer/endpoint.h"
 
+#include "xfer/directed.h"
 #include "xfer/events.h"
 #include "xfer/message.h"
 #include "xfer/operation.h"
@@ -116,6 +117,8 @@ static void silence(struct rs_receiver *receiver)
 static void stop_sharing(struct rs_receiver *receiver)
 {
 	rs_list_remove(&receiver->sharers);
+	if (receiver->shared)
+		rs_directed_await_shared(receiver->shared);
 	receiver->shared = NULL;
 	receiver->inbox = &receiver->own_inbox;
 }

@@ -89,6 +89,7 @@ struct rs_endpoint {
 	struct rs_list strangers; /* peers that the directory does not list */
 	struct rs_table strangers_by_identity;
 	struct rs_list spares; /* those that it lists, but whose index leads to another */
+	bool has_orphans;      /* a receive may be directed at an index that has no channel */
 	bool warned_of_headers, warned_of_drops;
 	struct rs_hub hub;
 };
@@ -104,7 +105,7 @@ void rs_receiver_redeem(struct rs_receiver *receiver);
 /* The old queue gets its places back. Either may be NULL. */
 void rs_receiver_set_queue(struct rs_receiver *receiver, struct rs_completions *completions);
 
-/* Frees the memory that it keeps for early messages. Returns whether the stock is whole then. */
+/* Frees what it keeps for large early messages. Returns whether the stock is whole then. */
 RS_COLD bool rs_endpoint_scrape_together(struct rs_endpoint *endpoint);
 
 /* Whether there is memory to finish one more operation. @completions may be NULL. */

@@ -4,6 +4,7 @@
 #include "channel/lane.h"
 #include "xfer/access.h"
 #include "xfer/arrival.h"
+#include "xfer/directed.h"
 #include "xfer/message.h"
 #include "xfer/operation.h"
 #include "xfer/receive.h"
@@ -46,8 +47,8 @@ static void on_readdressed(struct rs_channel *channel)
 	if (peer->index != FI_ADDR_NOTAVAIL)
 		return;
 	rs_peer_place_caller(peer);
-	if (peer->index != FI_ADDR_NOTAVAIL)
-		rs_message_source_changed(peer);
+	if (peer->index != FI_ADDR_NOTAVAIL && rs_message_any_from(peer))
+		rs_message_sources_changed(peer->endpoint, peer->index);
 }
 
 static RS_NOINLINE void take_other_frame(struct rs_peer *peer, uint8_t type,
@@ -96,7 +97,7 @@ static bool on_idle(struct rs_channel *channel)
 
 	/* With no channel, a receive that is directed at it would not hear of its death. */
 	return !peer->backlog_count && !peer->unanswered &&
-	       !(peer->bound && rs_receive_awaits(peer));
+	       !(peer->bound && rs_directed_awaits(peer));
 }
 
 static void tell_lost(struct rs_peer *peer)
@@ -127,10 +128,10 @@ static void on_ended(struct rs_channel *channel)
 	if (channel->lost)
 		rs_operation_report_loss(peer);
 	if (peer->bound && rs_peer_is_dead(peer) && !peer->endpoint->hub.closing)
-		rs_receive_fail_directed(peer);
+		rs_directed_fail(peer);
 	tell_lost(peer);
-	if (rs_peer_vacate(peer) && channel->retired)
-		rs_receive_await_again(peer);
+	if (rs_peer_vacate(peer) && channel->retired && rs_directed_awaits(peer))
+		rs_directed_await_all(peer->endpoint);
 	rs_peer_release(peer);
 }
 

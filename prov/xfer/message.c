@@ -157,28 +157,22 @@ static void match_one(struct rs_posted_queue *queue, struct rs_message *message)
 	}
 }
 
-/* Receives that are directed at its new index may have been posted after its messages came. */
-static void match_again(struct rs_inbox *inbox, size_t kind, const struct rs_peer *peer)
+/* Receives that are directed at @index may have been posted after these messages came. */
+static void match_again(struct rs_inbox *inbox, size_t kind, uint64_t index)
 {
 	rs_arrived_queue_forget(&inbox->arrived[kind]);
 	rs_list_for_each_safe(message, &inbox->arrived[kind].items, struct rs_message,
 			      arrived.node) {
-		if (message->envelope.peer == peer)
+		if (message->envelope.peer->index == index)
 			match_one(&inbox->posted[kind], message);
 	}
 }
 
-void rs_message_source_changed(struct rs_peer *peer)
+void rs_message_sources_changed(struct rs_endpoint *endpoint, uint64_t index)
 {
-	struct rs_endpoint *endpoint = peer->endpoint;
-
-	if (!peer->channel.credits[RS_BUDGET_HEADERS].held)
-		return;
-	peer->holds++;
 	for (size_t i = 0; i < endpoint->receiver_count; i++) {
 		for (size_t kind = 0; kind < rs_count_of(endpoint->receivers[i].inbox->arrived);
 		     kind++)
-			match_again(endpoint->receivers[i].inbox, kind, peer);
+			match_again(endpoint->receivers[i].inbox, kind, index);
 	}
-	rs_peer_release(peer);
 }

@@ -57,7 +57,12 @@ void rs_message_discard(struct rs_message *message);
 /* Frees the messages that came to @receiver, and answers none. */
 void rs_message_drop_all(struct rs_receiver *receiver);
 
-/* Its index has changed, and with it what its messages match. */
-void rs_message_source_changed(struct rs_peer *peer);
+static inline bool rs_message_any_from(const struct rs_peer *peer)
+{
+	return peer->channel.credits[RS_BUDGET_HEADERS].held;
+}
+
+/* Peers have been given @index, which changes what their messages match. It may free them. */
+void rs_message_sources_changed(struct rs_endpoint *endpoint, uint64_t index);
 
 #endif

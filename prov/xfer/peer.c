@@ -2,6 +2,7 @@
 #include "xfer/peer.h"
 
 #include "channel/transfer.h"
+#include "xfer/directed.h"
 #include "xfer/message.h"
 #include "xfer/operation.h"
 #include "xfer/report.h"
@@ -244,37 +245,50 @@ static struct rs_peer *find_stranger(struct rs_endpoint *endpoint,
 	return NULL;
 }
 
-static void recognise(struct rs_peer *peer, uint64_t index, bool by_address)
+/* Returns whether messages of its wait. */
+static bool recognise(struct rs_peer *peer, uint64_t index, bool by_address)
 {
 	set_index(peer, index);
 	peer->by_address = by_address;
 	bind_if_vacant(peer);
-	rs_message_source_changed(peer);
+	return rs_message_any_from(peer);
+}
+
+/* Likewise. One name may have had several channels, whose messages must keep their order. */
+static bool recognise_all(struct rs_endpoint *endpoint, uint64_t index, const struct rs_name *name)
+{
+	struct rs_identity identity;
+	struct rs_peer *stranger;
+	bool any = false;
+
+	if (rs_name_identity(name, &identity)) {
+		while ((stranger = find_stranger(endpoint, &identity)))
+			any |= recognise(stranger, index, false);
+		return any;
+	}
+	rs_list_for_each_safe(peer, &endpoint->strangers, struct rs_peer, unbound_node) {
+		if (answers_to(peer, name))
+			any |= recognise(peer, index, true);
+	}
+	return any;
 }
 
 void rs_endpoint_inserted(struct rs_endpoint *endpoint, uint64_t index, const struct rs_name *name)
 {
-	struct rs_identity identity;
-	struct rs_peer *stranger;
-
-	if (rs_list_empty(&endpoint->strangers))
-		return;
-	if (rs_name_identity(name, &identity)) {
-		while ((stranger = find_stranger(endpoint, &identity)))
-			recognise(stranger, index, false);
-		return;
-	}
-	rs_list_for_each_safe(peer, &endpoint->strangers, struct rs_peer, unbound_node) {
-		if (answers_to(peer, name))
-			recognise(peer, index, true);
-	}
+	if (!rs_list_empty(&endpoint->strangers) && recognise_all(endpoint, index, name))
+		rs_message_sources_changed(endpoint, index);
+	if (endpoint->has_orphans)
+		rs_directed_await_all(endpoint);
 }
 
 static void estrange(struct rs_peer *peer)
 {
 	set_index(peer, FI_ADDR_NOTAVAIL);
-	rs_message_source_changed(peer);
+	peer->holds++;
+	if (rs_message_any_from(peer))
+		rs_message_sources_changed(peer->endpoint, FI_ADDR_NOTAVAIL);
 	rs_channel_retire(&peer->channel);
+	rs_peer_release(peer);
 }
 
 void rs_endpoint_removed(struct rs_endpoint *endpoint, uint64_t index)
@@ -282,6 +296,7 @@ void rs_endpoint_removed(struct rs_endpoint *endpoint, uint64_t index)
 	struct rs_peer *holder = rs_peer_at(endpoint, index);
 
 	if (holder) {
+		endpoint->has_orphans |= rs_directed_awaits(holder);
 		rs_operation_cancel_all(holder, NULL, FI_RIPSTOP_CAUSE_PEER_REMOVED);
 		unbind_peer(holder);
 	}

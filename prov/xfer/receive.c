@@ -1,36 +1,8 @@
 /* receive.c: posting, peeking and canceling. */
 #include "xfer/receive.h"
 
+#include "xfer/directed.h"
 #include "xfer/message.h"
-
-/* A directed receive that has waited so long opens the channel, so that a death ends it. */
-#define AWAIT_DELAY RS_SECOND
-
-static int await_peer(struct rs_endpoint *endpoint, fi_addr_t address, struct rs_peer **peer)
-{
-	int error = rs_peer_get(endpoint, address, peer);
-
-	if (!error)
-		rs_channel_call(&(*peer)->channel, AWAIT_DELAY);
-	return error;
-}
-
-/* Sets *@peer to the only one that could match, if it is known. */
-static int resolve_source(struct rs_receiver *receiver, fi_addr_t address, uint64_t *source,
-			  struct rs_peer **peer)
-{
-	struct rs_endpoint *endpoint = receiver->endpoint;
-	bool directed = receiver->directed && address != FI_ADDR_UNSPEC;
-
-	*source = directed ? address : RS_ANY_SOURCE;
-	*peer = NULL;
-	if (endpoint && endpoint->hub.kind == RS_HUB_CONNECTED && !receiver->shared)
-		*peer = rs_peer_at(endpoint, 0);
-	if (!endpoint || !directed)
-		return 0;
-	*source &= endpoint->index_mask;
-	return await_peer(endpoint, address, peer);
-}
 
 /* The receive goes in its queue at once, so that every way out of it is the same. */
 static RS_WARM struct rs_receive *add_receive(struct rs_receiver *receiver,
@@ -69,8 +41,16 @@ static void note_peek(struct rs_inbox *inbox, const struct rs_pattern *pattern, 
 	inbox->missed.last = found ? 0 : *inbox->now;
 }
 
+/* One that refused the first call may have closed in order, and a program may still poll for it. */
+static bool ends_peeks(const struct rs_peer *peer)
+{
+	return peer && rs_peer_is_dead(peer) &&
+	       (peer->channel.opened || peer->channel.cause != FI_RIPSTOP_CAUSE_PEER_REFUSED);
+}
+
+/* @peer is the only one that could match, or NULL. */
 static void peek(struct rs_receiver *receiver, const struct rs_receive_request *request,
-		 const struct rs_pattern *pattern)
+		 const struct rs_pattern *pattern, const struct rs_peer *peer)
 {
 	struct rs_message *message = rs_message_find(receiver->inbox, request->kind, pattern);
 	struct fi_cq_tagged_entry entry = {
@@ -82,6 +62,10 @@ static void peek(struct rs_receiver *receiver, const struct rs_receive_request *
 
 	if (request->kind == RS_REQUEST_TAGGED)
 		note_peek(receiver->inbox, pattern, message);
+	if (!message && ends_peeks(peer)) {
+		rs_receive_report(receiver, peer, 0, &entry, peer->channel.cause, 0);
+		return;
+	}
 	if (!message) {
 		rs_receive_report(receiver, NULL, 0, &entry, FI_RIPSTOP_CAUSE_NO_MESSAGE, 0);
 		return;
@@ -128,11 +112,11 @@ RS_WARM int rs_receiver_post(struct rs_receiver *receiver, const struct rs_recei
 		return -FI_ENOMEM;
 	if ((request->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM)
 		return take_claimed(receiver, request);
-	error = resolve_source(receiver, request->address, &pattern.source, &peer);
+	error = rs_directed_resolve(receiver, request->address, &pattern.source, &peer);
 	if (error)
 		return error;
 	if (request->flags & FI_PEEK) {
-		peek(receiver, request, &pattern);
+		peek(receiver, request, &pattern, peer);
 		return 0;
 	}
 	message = rs_message_find(receiver->inbox, request->kind, &pattern);
@@ -166,55 +150,4 @@ bool rs_receiver_cancel(struct rs_receiver *receiver, void *context)
 		}
 	}
 	return false;
-}
-
-static bool has_directed(const struct rs_posted_queue *queue, uint64_t source)
-{
-	rs_list_for_each(posted, &queue->items, struct rs_posted, node) {
-		if (posted->pattern.source == source)
-			return true;
-	}
-	return false;
-}
-
-bool rs_receive_awaits(const struct rs_peer *peer)
-{
-	for (size_t i = 0; i < peer->endpoint->receiver_count; i++) {
-		const struct rs_inbox *inbox = peer->endpoint->receivers[i].inbox;
-
-		for (size_t kind = 0; kind < rs_count_of(inbox->posted); kind++) {
-			if (has_directed(&inbox->posted[kind], peer->index))
-				return true;
-		}
-	}
-	return false;
-}
-
-void rs_receive_await_again(const struct rs_peer *retired)
-{
-	struct rs_peer *successor;
-
-	if (rs_receive_awaits(retired))
-		await_peer(retired->endpoint, retired->index, &successor);
-}
-
-static void fail_directed_in(struct rs_receiver *receiver, struct rs_posted_queue *queue,
-			     const struct rs_peer *peer)
-{
-	bool connected = peer->endpoint->hub.kind == RS_HUB_CONNECTED;
-
-	rs_list_for_each_safe(posted, &queue->items, struct rs_posted, node) {
-		if (connected ? !receiver->shared : posted->pattern.source == peer->index)
-			rs_receive_fail(rs_receive_of(posted), peer, peer->channel.cause);
-	}
-}
-
-void rs_receive_fail_directed(struct rs_peer *peer)
-{
-	for (size_t i = 0; i < peer->endpoint->receiver_count; i++) {
-		struct rs_receiver *receiver = &peer->endpoint->receivers[i];
-
-		for (size_t kind = 0; kind < rs_count_of(receiver->inbox->posted); kind++)
-			fail_directed_in(receiver, &receiver->inbox->posted[kind], peer);
-	}
 }

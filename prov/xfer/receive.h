@@ -99,13 +99,4 @@ void rs_receive_report(struct rs_receiver *receiver, const struct rs_peer *peer,
 void rs_receive_fail(struct rs_receive *receive, const struct rs_peer *peer,
 		     enum fi_ripstop_cause cause);
 
-/* Whether a posted receive is directed at this peer. */
-bool rs_receive_awaits(const struct rs_peer *peer);
-
-/* Gives receives that were directed at it while it retired a new channel, which sees a death. */
-void rs_receive_await_again(const struct rs_peer *retired);
-
-/* Fails the receives that only this peer, which is dead, could have matched. */
-void rs_receive_fail_directed(struct rs_peer *peer);
-
 #endif

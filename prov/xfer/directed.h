@@ -1,0 +1,26 @@
+/* directed.h: seeing that a receive which names its source hears of that peer's death. */
+#ifndef RS_XFER_DIRECTED_H
+#define RS_XFER_DIRECTED_H
+
+#include "xfer/receive.h"
+
+/*
+ * For a receive from @address. Sets *@source for its pattern, and *@peer to the only one that could
+ * match, if that is known.
+ */
+int rs_directed_resolve(struct rs_receiver *receiver, fi_addr_t address, uint64_t *source,
+			struct rs_peer **peer);
+
+/* Whether a posted receive is directed at this peer. */
+bool rs_directed_awaits(const struct rs_peer *peer);
+
+/* Gives each posted one a channel, or notes that the endpoint still has orphans. */
+void rs_directed_await_all(struct rs_endpoint *endpoint);
+
+/* The same after an endpoint has stopped sharing @shared. */
+void rs_directed_await_shared(struct rs_receiver *shared);
+
+/* Fails the receives that only this peer, which is dead, could have matched. */
+void rs_directed_fail(struct rs_peer *peer);
+
+#endif
