@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <linux/futex.h>
+#include <unistd.h>
 
 #include "link/shm/reach.h"
 
@@ -21,7 +22,7 @@ static struct rs_shm_pair reader, writer;
 static char sent[MESSAGES][LONG], received[MESSAGES][LONG];
 static struct iovec source_iovs[MESSAGES], sink_iovs[MESSAGES];
 static struct rs_buffer sources[MESSAGES], sinks[MESSAGES];
-static size_t length;
+static size_t length, waits;
 static uint64_t exposed_after[MESSAGES]; /* so many revocations */
 static const char *unmapped;
 static bool writer_dies, writer_revokes; /* during the next call */
@@ -65,6 +66,13 @@ ssize_t __wrap_process_vm_writev(pid_t process, const struct iovec *here, unsign
 				 unsigned long flags)
 {
 	return copy('w', there, here, here_count);
+}
+
+bool __wrap_rs_lifeline_wait(struct rs_shm_pair *pair)
+{
+	waits++;
+	usleep(1000);
+	return true;
 }
 
 static const struct rs_buffer *source(struct rs_path *path, uint64_t id, uint64_t wanted)
@@ -228,6 +236,18 @@ static void revoked_buffers_are_not_read(void **state)
 	assert_string_equal(story, "0? 1? 2? ");
 }
 
+static void reader_that_is_stopped_in_a_call_is_waited_for_only_once(void **state)
+{
+	way.reading = 1;
+	rs_shm_release(&writer.path, &sources[0], true);
+	assert_true(waits);
+	waits = 0;
+	rs_shm_release(&writer.path, &sources[1], true);
+	rs_shm_release_all(&writer);
+	assert_int_equal(waits, 0);
+	assert_int_equal(way.revocations, 3);
+}
+
 static void call_with_one_revoked_buffer_among_others_is_not_made(void **state)
 {
 	length = SHORT / 2;
@@ -325,6 +345,7 @@ int main(void)
 		fixture_test(pull_that_stops_short_fails_each_of_its_fetches),
 		fixture_test(push_that_stops_short_fails_each_of_its_fetches),
 		fixture_test(revoked_buffers_are_not_read),
+		fixture_test(reader_that_is_stopped_in_a_call_is_waited_for_only_once),
 		fixture_test(call_with_one_revoked_buffer_among_others_is_not_made),
 		fixture_test(only_the_first_offer_of_several_is_fetched_at_once),
 		fixture_test(reader_in_a_crowd_reports_the_cost_of_a_fetch_that_succeeds),

@@ -24,7 +24,8 @@
 
 /*
  * A record starts on a cache line, with one word: its length in 20 bits, its kind in 4, and above
- * them the lap of the ring, from 1, which tells it from what earlier laps left there.
+ * them the lap of the ring, from 1, which tells it from what earlier laps left there. A path ends
+ * after 2^40 laps, which is ten days of nothing but its longest frames in the smallest ring.
  */
 #define RS_RING_KIND_SHIFT 20
 #define RS_RING_LAP_SHIFT 24

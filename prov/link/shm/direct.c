@@ -35,6 +35,8 @@ RS_WARM void rs_shm_expose(struct rs_path *path, const struct rs_buffer *buffer,
 		return;
 	if (!shm->shows_life)
 		shm->shows_life = rs_witness_put_up(shm->witness, &shm->bell->life);
+	if (rs_unlikely(pair->reader_is_late))
+		pair->reader_is_late = atomic_load(&pair->out->reading);
 	exposure->words[0] = (uintptr_t)buffer->iov->iov_base;
 	exposure->words[1] = atomic_load_explicit(&pair->out->revocations, memory_order_relaxed);
 	rs_shelf_note_offer(pair, rs_shm_prefers_a_pull(pair, buffer->iov->iov_len));
@@ -359,10 +361,11 @@ static void revoke_exposures(struct rs_shm_pair *pair)
 	uint64_t deadline;
 
 	atomic_fetch_add(&pair->out->revocations, 1);
-	deadline = rs_clock_now() + READER_PATIENCE;
+	deadline = pair->reader_is_late ? 0 : rs_clock_now() + READER_PATIENCE;
 	while (atomic_load(&pair->out->reading) && rs_clock_now() < deadline &&
 	       rs_lifeline_wait(pair))
 		;
+	pair->reader_is_late = atomic_load(&pair->out->reading);
 }
 
 RS_WARM void rs_shm_release(struct rs_path *path, const struct rs_buffer *buffer, bool revoke)

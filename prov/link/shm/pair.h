@@ -175,6 +175,7 @@ struct rs_shm_pair {
 	uint8_t view_reviews; /* until it counts as idle; 0 while it is untouched */
 	const char *view;
 
+	bool reader_is_late;	   /* in this end's memory, and has been waited for in vain */
 	bool reach_tried, reaches; /* into the peer's memory */
 	pid_t pid;		   /* 0 in another PID namespace */
 	uint64_t fetch_serial;
