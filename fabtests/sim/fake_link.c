@@ -244,6 +244,13 @@ static void path_recall(struct rs_path *base)
 	sim_tcp_reset(path->socket, true);
 }
 
+static bool path_keep_alive(struct rs_path *base, uint64_t period)
+{
+	if (sim_setup.keeps_alive)
+		sim_tcp_keep_alive(open_path_of(base)->socket, period);
+	return sim_setup.keeps_alive;
+}
+
 static void path_health(struct rs_path *base, struct rs_path_health *health)
 {
 	sim_tcp_health(open_path_of(base)->socket, health);
@@ -514,6 +521,7 @@ static void add_link(struct rs_hub *hub, struct sim_host *host, uint16_t port, b
 		.send_piece = path_send_piece,
 		.release = path_release,
 		.recall = path_recall,
+		.keep_alive = path_keep_alive,
 		.health = path_health,
 		.close = path_close,
 	};

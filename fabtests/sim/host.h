@@ -37,6 +37,8 @@ struct sim_setup {
 	bool parks;	  /* processes are so short of descriptors that they park what they can */
 	bool uncounted;	  /* sends have no counter, which lets their copies wait */
 	bool hides_speed; /* devices do not say how fast they are */
+	bool keeps_alive; /* the kernels probe idle connections, if asked to */
+	size_t backlog;	  /* of each listener; 0 for no limit */
 	size_t segment_size;  /* of TCP */
 	size_t socket_buffer; /* each way, in each kernel */
 	uint32_t eager_size, unanswered_size, piece_size, push_size, loan_size;

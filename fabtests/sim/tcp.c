@@ -13,6 +13,7 @@
 #define CALL_TIMEOUT RS_SECOND
 #define CALL_RETRY_LIMIT 6
 #define RETRY_LIMIT 15
+#define KEEP_ALIVE_PROBES 3
 
 enum packet_kind {
 	CALL,
@@ -202,12 +203,24 @@ static void on_alarm(const struct sim_event *event)
 		on_timeout(socket);
 }
 
+/* A call that was reset keeps its place too. */
+static bool is_full(const struct sim_listener *listener)
+{
+	size_t count = 0;
+
+	rs_list_for_each(socket, &listener->backlog, struct sim_socket, waiting)
+		count++;
+	return sim_setup.backlog && count >= sim_setup.backlog;
+}
+
 static void on_call(struct sim_socket *socket, const struct packet *packet)
 {
 	struct sim_host *host = socket->interface->host;
 
 	rs_list_for_each(listener, &host->listeners, struct sim_listener, node) {
 		if (socket->state == SIM_SOCKET_UNBORN && listener->port == socket->port) {
+			if (is_full(listener))
+				return;
 			socket->state = SIM_SOCKET_OPEN;
 			rs_list_append(&host->sockets, &socket->node);
 			rs_list_append(&listener->backlog, &socket->waiting);
@@ -426,6 +439,33 @@ void sim_tcp_health(const struct sim_socket *socket, struct rs_path_health *heal
 		.delivered = socket->acknowledged,
 		.round_trip = socket->round_trip + 4 * socket->jitter,
 	};
+}
+
+static void on_keep_alive(const struct sim_event *event)
+{
+	struct sim_socket *socket = event->target;
+	struct sim_event next = *event;
+	bool was_answered = event->words[0] && !socket->probes;
+
+	if (socket->state != SIM_SOCKET_OPEN || socket->orphan)
+		return;
+	next.words[0] = !was_answered && socket->acknowledged == socket->written;
+	if (next.words[0] && socket->probes++ == KEEP_ALIVE_PROBES) {
+		die(socket, ETIMEDOUT);
+		return;
+	}
+	if (next.words[0])
+		transmit(socket, (struct packet){ DATA, socket->acknowledged, 0, sim_now });
+	next.time += next.words[0] ? RS_SECOND : socket->keep_alive;
+	sim_schedule(next);
+}
+
+void sim_tcp_keep_alive(struct sim_socket *socket, uint64_t period)
+{
+	if (!socket->keep_alive)
+		sim_schedule((struct sim_event){
+			.time = sim_now + period, .run = on_keep_alive, .target = socket });
+	socket->keep_alive = period;
 }
 
 void sim_tcp_shut_down(struct sim_socket *socket)

@@ -43,6 +43,7 @@ struct sim_socket {
 	uint64_t round_trip, jitter;
 	unsigned int retries, probes;
 	uint64_t deadline, alarm;
+	uint64_t keep_alive; /* its period, or 0 */
 };
 
 struct sim_listener {
@@ -75,6 +76,8 @@ void sim_tcp_read(struct sim_socket *socket, size_t length);
 int sim_tcp_error(const struct sim_socket *socket);
 
 void sim_tcp_health(const struct sim_socket *socket, struct rs_path_health *health);
+
+void sim_tcp_keep_alive(struct sim_socket *socket, uint64_t period);
 
 /* Ends the outgoing stream after what was written. */
 void sim_tcp_shut_down(struct sim_socket *socket);

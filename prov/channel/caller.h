@@ -19,8 +19,9 @@ struct rs_attempt {
 	/* dial.c: in the channel's running time. */
 	uint64_t started, patience, ringing_time;
 	uint64_t delivered, stuck_for;
-	bool answered; /* the peer's host has taken it, and acknowledges it */
-	bool overdue;  /* it has rung for so long that another may follow it */
+	bool answered;	 /* the peer's host has taken it, and acknowledges it */
+	bool overdue;	 /* it has rung for so long that another may follow it */
+	bool kept_alive; /* its link finds out if that host goes */
 
 	struct rs_transcript transcript;
 };

@@ -110,8 +110,9 @@ struct rs_channel {
 	uint64_t age;	      /* time that this process has run since the channel was made */
 	uint64_t unreachable; /* of that, how long there has been no sign of the peer */
 	uint64_t heartbeat_at;
-	uint64_t peak_rate; /* of any path lately, in bytes a second */
-	bool cut_off;	    /* it lost its last working path */
+	uint64_t peak_rate;	/* of any path lately, in bytes a second */
+	bool cut_off;		/* it lost its last working path */
+	bool awaits_descriptor; /* a call was due at the last tick, and found none */
 	bool warned;
 
 	/* park.c */

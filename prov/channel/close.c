@@ -10,7 +10,7 @@
 #include "channel/transfer.h"
 #include "channel/watch.h"
 
-/* How long a close waits when the peer would miss nothing but the goodbye. */
+/* How long a close waits when the peer's host has the goodbye, and it would miss nothing else. */
 #define COURTESY RS_SECOND
 #define RETIRE_DELAY (20 * RS_MILLISECOND)
 #define RETIRE_RETRY (500 * RS_MILLISECOND)
@@ -236,7 +236,7 @@ uint64_t rs_close_tick(struct rs_channel *channel)
 	if (lingered >= channel->hub->peer_timeout)
 		rs_channel_end(channel, FI_RIPSTOP_CAUSE_PEER_TIMED_OUT);
 	/* Only an endpoint that closes is in a hurry: a peer that stays needs its goodbye. */
-	else if (lingered >= COURTESY && channel->hub->closing &&
+	else if (lingered >= COURTESY && channel->hub->closing && rs_lane_any_working(channel) &&
 		 !rs_replay_tally(&channel->replay, would_be_missed))
 		rs_channel_end(channel, FI_RIPSTOP_CAUSE_NONE);
 	return RS_NEVER;

@@ -30,8 +30,8 @@
 #define RDMA_DELAY (500 * RS_MILLISECOND)
 /* The lead end calls first, so that the two calls seldom cross. */
 #define FOLLOWER_DELAY (60 * RS_MILLISECOND)
-/* The only lane gets so long to come back before a new one is dialled on its rail. */
-#define REPLACE_AFTER (200 * RS_MILLISECOND)
+/* The only lane is replaced after so long: beyond a kernel's first retransmission, at 200 ms. */
+#define REPLACE_AFTER (300 * RS_MILLISECOND)
 #define REFUSAL_TIME (3 * RS_SECOND)
 #define CROWDED_RETRY (30 * RS_SECOND)
 #define QUICK_FLAPS 4
@@ -219,6 +219,7 @@ static uint64_t call_on(struct rs_channel *channel, struct rs_rail *rail, bool w
 	}
 	if (!rs_park_make_room(channel->hub->site)) {
 		rail->error = EMFILE;
+		channel->awaits_descriptor = true;
 		return RS_NEVER;
 	}
 	error = rs_caller_begin(channel, rail->link, rail, &attempt);
@@ -255,7 +256,8 @@ static bool needs_a_lane(const struct rs_rail *rail, bool working)
 {
 	if (!rail->wanted || rs_rail_obstacle(rail) || (working && rail->role == RS_RAIL_DRAINED))
 		return false;
-	return !rail->lane || (!working && rail->lane->stuck_for >= REPLACE_AFTER);
+	return !rail->lane ||
+	       (!working && rail->lane->stuck_for >= REPLACE_AFTER + rail->lane->round_trip);
 }
 
 /*
@@ -308,6 +310,7 @@ uint64_t rs_dial(struct rs_channel *channel)
 	bool can_call = can_call_far(channel);
 	uint64_t next = RS_NEVER;
 
+	channel->awaits_descriptor = false;
 	if (rs_dial_near(channel))
 		return RS_NEVER;
 	if (!channel->opened && channel->lead && (!can_call || !channel->contact_count)) {
@@ -335,6 +338,21 @@ uint64_t rs_dial(struct rs_channel *channel)
 	return next;
 }
 
+/* Where a stopped peer's backlog is full, later calls get no answer. */
+static bool is_only_sign_of_life(const struct rs_attempt *attempt)
+{
+	struct rs_channel *channel = attempt->channel;
+
+	if (!attempt->kept_alive || rs_lane_any_working(channel))
+		return false;
+	rs_list_for_each(other, &channel->calls, struct rs_attempt, node) {
+		if (other->rail == attempt->rail && other->started > attempt->started &&
+		    other->answered)
+			return false;
+	}
+	return true;
+}
+
 static void examine(struct rs_attempt *attempt, uint64_t elapsed)
 {
 	struct rs_channel *channel = attempt->channel;
@@ -357,11 +375,13 @@ static void examine(struct rs_attempt *attempt, uint64_t elapsed)
 		rail->urgent_at = urgent_at;
 	} else if (attempt->answered && !attempt->overdue && rung >= attempt->ringing_time) {
 		attempt->overdue = true;
+		attempt->kept_alive = rs_watch_have_probed(attempt->path, channel->hub);
 		/* Frames follow a verdict at once, so it is the first in a large packet. */
 		if (attempt->challenged && channel->purpose != RS_PURPOSE_CONNECT)
-			rail->small_packets = true;
+			rs_rail_lost_large_packet(channel, rail);
 		rail->unanswered += rail->unanswered < UINT8_MAX;
-	} else if (attempt->overdue && rung >= 2 * attempt->ringing_time + LONG_PATIENCE) {
+	} else if (attempt->overdue && rung >= 2 * attempt->ringing_time + LONG_PATIENCE &&
+		   !is_only_sign_of_life(attempt)) {
 		rs_caller_hang_up(attempt);
 	}
 }

@@ -25,7 +25,9 @@ struct rs_lane {
 	uint64_t delivered, round_trip;
 	uint64_t stuck_for;
 	uint64_t kept_alive; /* the period at which its link probes it; 0 if it does not */
-	uint64_t waiting_for, delivered_before_waiting;
+	uint64_t waiting_for, delivered_before_waiting, first_load;
+	uint64_t
+		pace; /* bytes a second lately, or UINT64_MAX if it has not been waiting for long */
 
 	/* stripe.c */
 	struct rs_list flights;

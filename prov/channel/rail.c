@@ -11,6 +11,11 @@
 #define STEADY_AGE (10 * RS_SECOND)
 #define FIRST_DAMPING (100 * RS_MILLISECOND)
 #define MOST_FLAPS 8
+/* Traffic that has only a worse rail to go by loses more by waiting than by another failover. */
+#define MOST_FLAPS_IF_MISSED 3
+/* Large packets are tried again after so long, and after eight times as long if they get lost. */
+#define FIRST_SMALL_SPELL (60 * RS_SECOND)
+#define MOST_SMALL_SPELLS 3
 
 static void set_device(struct rs_rail *rail, struct rs_device *device)
 {
@@ -118,22 +123,43 @@ void rs_rail_stuck(struct rs_channel *channel, const struct rs_lane *lane, const
 		rs_site_tell_failure(channel->hub->site, lane->rail->device, lane->born, why);
 }
 
+static bool has_equal(const struct rs_lane *lane)
+{
+	rs_list_for_each(other, &lane->channel->lanes, struct rs_lane, node) {
+		if (other != lane && other->rail->role <= lane->rail->role)
+			return true;
+	}
+	return false;
+}
+
 void rs_rail_failed(struct rs_channel *channel, const struct rs_lane *lane, const char *why)
 {
 	uint64_t now = rs_channel_agenda(channel)->now;
 	struct rs_rail *rail = lane->rail;
+	unsigned int flaps;
 
 	if (now - lane->born >= STEADY_AGE)
 		rail->flaps = 0;
 	else if (rail->flaps < MOST_FLAPS)
 		rail->flaps++;
-	rail->leisure_at = now + rs_dial_jitter(channel, FIRST_DAMPING << rail->flaps);
+	flaps = rs_min(rail->flaps, has_equal(lane) ? MOST_FLAPS : MOST_FLAPS_IF_MISSED);
+	rail->leisure_at = now + rs_dial_jitter(channel, FIRST_DAMPING << flaps);
 	if (lane->proven && now - lane->born >= STEADY_AGE)
-		rail->small_packets = false;
+		rail->small_until = 0;
 	if (!why)
 		return;
 	rs_site_observe(channel->hub->site, RS_INCIDENT_PATH_FAILED, rail->device, channel, why);
 	rs_rail_stuck(channel, lane, why);
+}
+
+void rs_rail_lost_large_packet(struct rs_channel *channel, struct rs_rail *rail)
+{
+	uint64_t now = rs_channel_agenda(channel)->now;
+
+	if (now < rail->small_until)
+		return;
+	rail->small_until = now + (FIRST_SMALL_SPELL << 3 * rail->small_spells);
+	rail->small_spells += rail->small_spells < MOST_SMALL_SPELLS;
 }
 
 bool rs_rail_all_refuse(const struct rs_channel *channel)

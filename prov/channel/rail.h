@@ -33,7 +33,9 @@ struct rs_rail {
 	bool called_by_name; /* it opened the channel, maybe at an address that is not listed */
 	bool drained_there;  /* the peer waits for this end to close its path */
 	bool authenticated;
-	bool small_packets;
+	bool called_small; /* the last call asked for small packets */
+	uint8_t small_spells;
+	uint64_t small_until;	 /* calls do so before this time */
 	uint64_t sent, received; /* bytes, over all its lanes */
 
 	uint64_t urgent_at;  /* when to call, if the channel has no working path */
@@ -67,6 +69,9 @@ void rs_rail_recovered(struct rs_channel *channel, const struct rs_lane *lane);
 /* The lane is kept, for want of another, though nothing has got through it for a while. */
 void rs_rail_stuck(struct rs_channel *channel, const struct rs_lane *lane, const char *why);
 void rs_rail_failed(struct rs_channel *channel, const struct rs_lane *lane, const char *why);
+
+/* It may have a wrong MTU, or just have lost a packet. */
+void rs_rail_lost_large_packet(struct rs_channel *channel, struct rs_rail *rail);
 
 /* Whether every address that counts has refused calls for long enough to mean a death. */
 bool rs_rail_all_refuse(const struct rs_channel *channel);

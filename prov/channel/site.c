@@ -12,6 +12,8 @@
 #define SPARE_CHUNK_BYTES (2 * RS_REPLAY_LIMIT)
 /* An idle channel finds out what an outage did to its paths only with its next heartbeat. */
 #define AFTERMATH (20 * RS_SECOND)
+#define TOLD_AT_ONCE 16
+#define TELLING_PERIOD (60 * RS_SECOND)
 
 void rs_site_init(struct rs_site *site, const struct rs_settings *settings,
 		  uint64_t (*clock)(struct rs_site *site))
@@ -83,6 +85,17 @@ static bool is_news(const struct rs_site *site, const struct rs_device *device, 
 	       atomic_exchange(&last_told[device->index % rs_count_of(last_told)], news) != news;
 }
 
+/* On a network that loses packets, thousands of ranks would fill the job's output. */
+static bool may_tell(struct rs_site *site)
+{
+	uint64_t now = site->agenda.now;
+
+	if (site->told_until >= now + TOLD_AT_ONCE * TELLING_PERIOD)
+		return false;
+	site->told_until = rs_max(site->told_until, now) + TELLING_PERIOD;
+	return true;
+}
+
 void rs_site_tell_failure(struct rs_site *site, const struct rs_device *device, uint64_t born,
 			  const char *why)
 {
@@ -95,8 +108,8 @@ void rs_site_tell_failure(struct rs_site *site, const struct rs_device *device, 
 		return;
 	if (trouble->ended == RS_NEVER)
 		return;
-	*trouble = (struct rs_trouble){ device->index, now, RS_NEVER };
-	if (is_news(site, device, true))
+	*trouble = (struct rs_trouble){ device->index, now, RS_NEVER, may_tell(site) };
+	if (trouble->told && is_news(site, device, true))
 		rs_log_user(
 			"%s: a path failed (%s); its traffic moves or waits while it is redialled",
 			device->name, why);
@@ -109,7 +122,7 @@ void rs_site_tell_recovery(struct rs_site *site, const struct rs_device *device)
 	if (!trouble || trouble->ended != RS_NEVER)
 		return;
 	trouble->ended = site->agenda.now;
-	if (is_news(site, device, false))
+	if (trouble->told && is_news(site, device, false))
 		rs_log_user("%s: paths work again", device->name);
 	rs_site_observe(site, RS_INCIDENT_PATHS_BACK, device, NULL, NULL);
 }

@@ -11,11 +11,12 @@
 #include "channel/arrears.h"
 #include "device/registry.h"
 
-/* An interface's last failure, as the user was told of it. */
+/* An interface's last failure. */
 struct rs_trouble {
 	unsigned int device; /* its index; 0 for a free entry */
 	uint64_t began;
 	uint64_t ended; /* RS_NEVER while it lasts */
+	bool told;
 };
 
 #define RS_DRAIN_LIMIT 16
@@ -69,7 +70,8 @@ struct rs_site {
 			const struct rs_device *device, const struct rs_channel *channel,
 			const char *why);
 	struct rs_trouble troubles[8];
-	bool shares_log; /* with the other sites of its process, which see the same faults */
+	uint64_t told_until; /* each failure that is told puts it off */
+	bool shares_log;     /* with the other sites of its process, which see the same faults */
 	char drained[RS_DRAIN_LIMIT][IF_NAMESIZE]; /* empty where an entry is free */
 };
 

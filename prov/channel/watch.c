@@ -22,6 +22,9 @@
 #define TELLING_TIME (400 * RS_MILLISECOND)
 #define LAG_TIME (120 * RS_MILLISECOND)
 #define LAG_FACTOR 16
+#define FASTER_FACTOR 4
+/* With less to carry, a lane's pace says nothing of what it could. */
+#define LIGHT_LOAD 16384
 #define REWIND_PERIOD (200 * RS_MILLISECOND)
 #define WARNING_TIME (9 * RS_SECOND)
 #define SHORTEST_HEARTBEAT (100 * RS_MILLISECOND)
@@ -64,14 +67,20 @@ static uint64_t rate_of(uint64_t bytes, uint64_t time)
 	return bytes / (time / RS_MICROSECOND + 1) * 1000000;
 }
 
+static uint64_t load_of(const struct rs_lane *lane)
+{
+	const struct rs_channel *channel = lane->channel;
+
+	return lane->in_flight + (lane == channel->primary ? channel->replay.bytes : 0);
+}
+
 /* It moves, but so slowly beside what this channel has done that its load would take long. */
 static bool lags(const struct rs_lane *lane)
 {
-	const struct rs_channel *channel = lane->channel;
 	uint64_t moved = lane->delivered - lane->delivered_before_waiting;
-	uint64_t load = lane->in_flight + (lane == channel->primary ? channel->replay.bytes : 0);
 
-	return moved < load && rate_of(moved * LAG_FACTOR, lane->waiting_for) < channel->peak_rate;
+	return moved < rs_min(lane->first_load, load_of(lane)) &&
+	       lane->pace < lane->channel->peak_rate / LAG_FACTOR;
 }
 
 /* What one tick is the first to see may have begun just before it. */
@@ -97,7 +106,14 @@ static bool examine(struct rs_lane *lane, uint64_t elapsed, bool *lagging)
 
 	lane->stuck_for = health.waiting && !moved ? prolong(lane->stuck_for, elapsed) : 0;
 	lane->stalled = lane->stuck_for >= STALL_TIME + health.round_trip;
+	if (!lane->waiting_for)
+		lane->first_load = load_of(lane);
 	lane->waiting_for = prolong(lane->waiting_for, elapsed);
+	if (!health.waiting)
+		lane->pace = UINT64_MAX;
+	else if (lane->waiting_for >= LAG_TIME / 2)
+		lane->pace = rate_of(lane->delivered - lane->delivered_before_waiting,
+				     lane->waiting_for);
 	overdue = lane->waiting_for >= LAG_TIME + health.round_trip;
 	*lagging = health.waiting && overdue && lags(lane);
 	if (!health.waiting || overdue) {
@@ -112,10 +128,28 @@ static bool is_long_stuck(const struct rs_lane *lane)
 	return lane->stalled && lane->stuck_for >= TELLING_TIME;
 }
 
-static bool has_stand_in(const struct rs_lane *lane, bool must_be_proven)
+static bool has_stand_in(const struct rs_lane *lane)
 {
 	rs_list_for_each(other, &lane->channel->lanes, struct rs_lane, node) {
-		if (other != lane && !other->stalled && (other->proven || !must_be_proven))
+		if (other != lane && !other->stalled)
+			return true;
+	}
+	return false;
+}
+
+/* A busy network slows all of its paths, and neither a standby nor a worse link would do better. */
+static bool would_do_better(const struct rs_lane *other, const struct rs_lane *lane)
+{
+	return other->proven && !other->stalled &&
+	       (other->rail->role <= lane->rail->role || other->rail->role < RS_RAIL_STANDBY) &&
+	       other->path->ops->id <= lane->path->ops->id &&
+	       (load_of(other) < LIGHT_LOAD || other->pace / FASTER_FACTOR > lane->pace);
+}
+
+static bool has_better(const struct rs_lane *lane)
+{
+	rs_list_for_each(other, &lane->channel->lanes, struct rs_lane, node) {
+		if (other != lane && would_do_better(other, lane))
 			return true;
 	}
 	return false;
@@ -141,14 +175,17 @@ static uint64_t next_heartbeat(const struct rs_hub *hub)
 	return now + period - (now + rs_identity_short(&hub->identity) * UINT64_C(997)) % period;
 }
 
+bool rs_watch_have_probed(struct rs_path *path, const struct rs_hub *hub)
+{
+	return path->ops->keep_alive && path->ops->keep_alive(path, heartbeat_period(hub));
+}
+
 /* Returns whether the link probes the path itself, which wakes neither process. */
 static bool leave_to_link(struct rs_lane *lane)
 {
-	struct rs_path *path = lane->path;
 	uint64_t period = heartbeat_period(lane->channel->hub);
 
-	if (lane->kept_alive != period && path->ops->keep_alive &&
-	    path->ops->keep_alive(path, period))
+	if (lane->kept_alive != period && rs_watch_have_probed(lane->path, lane->channel->hub))
 		lane->kept_alive = period;
 	return lane->kept_alive == period;
 }
@@ -165,16 +202,22 @@ static bool tick_lane(struct rs_lane *lane, uint64_t elapsed, bool heartbeat)
 	else if (was_stuck && !is_long_stuck(lane))
 		rs_rail_recovered(channel, lane);
 	if (lane->stalled && !lane->proven)
-		lane->rail->small_packets = true;
+		rs_rail_lost_large_packet(channel, lane->rail);
 	/* Giving a path up costs only a redial, so it goes as soon as another can take over. */
-	if (lane->stalled && has_stand_in(lane, false)) {
+	if (lane->stalled && has_stand_in(lane)) {
 		rs_lane_abandon(lane, "nothing gets through");
 		return true;
 	}
-	if (lagging && has_stand_in(lane, true)) {
-		/* If the others have turned as slow, the bar comes down before long. */
+	if (lagging && has_better(lane)) {
+		/* If the others turn as slow, the bar comes down before long. */
 		channel->peak_rate /= 2;
 		rs_lane_abandon(lane, "it turned slow");
+		return true;
+	}
+	if (lane->rail->called_small && channel->state == RS_CHANNEL_OPEN &&
+	    rs_channel_agenda(channel)->now >= lane->rail->small_until) {
+		lane->rail->called_small = false;
+		rs_lane_abandon(lane, NULL);
 		return true;
 	}
 	/* The end that drains knows by the close that this one sends no more. */
@@ -256,7 +299,9 @@ static void judge_peer(struct rs_channel *channel, uint64_t elapsed)
 		channel->unreachable = 0;
 		return;
 	}
-	channel->unreachable += elapsed;
+	/* Paths to stopped peers may hold every descriptor, which says nothing of this one. */
+	if (!channel->awaits_descriptor || !rs_list_empty(&channel->calls))
+		channel->unreachable += elapsed;
 	if (rs_rail_all_refuse(channel)) {
 		if (channel->state != RS_CHANNEL_CLOSING)
 			tell_of_silence(channel, "is gone: every address refuses calls");

@@ -18,4 +18,7 @@ static inline void rs_watch_quicken(struct rs_channel *channel)
 /* Something has changed: the next tick comes at once. */
 void rs_watch_soon(struct rs_channel *channel);
 
+/* Has its link probe an idle path at each heartbeat. Returns false if that cannot. */
+bool rs_watch_have_probed(struct rs_path *path, const struct rs_hub *hub);
+
 #endif
