@@ -89,7 +89,8 @@ struct mock_device *mock_add(const struct mock_traits *traits)
 	own->max_wr = own->max_wr ?: 16384;
 	own->max_cqe = own->max_cqe ?: 1 << 20;
 	own->max_sge = own->max_sge ?: MOCK_SGE_LIMIT;
-	own->max_inline = own->max_inline ?: MOCK_INLINE_LIMIT;
+	if (!own->clamps_inline)
+		own->max_inline = own->max_inline ?: MOCK_INLINE_LIMIT;
 	own->max_reads = own->max_reads ?: 16;
 	own->mtu = own->mtu ?: IBV_MTU_4096;
 	mock_require(rs_subnet_parse(own->address, &subnet), "a device's address is malformed");

@@ -19,7 +19,8 @@ struct mock_traits {
 	bool no_rc, no_srq, no_windows, binds_fail;
 	/* As Soft-RoCE, it hears no call once it has sent through an interface that is down. */
 	bool software;
-	bool unannounced; /* no uevent tells of it, as in a container */
+	bool clamps_inline; /* as hfi1 and hns, it lowers a request to @max_inline, even to 0 */
+	bool unannounced;   /* no uevent tells of it, as in a container */
 	int max_wr, max_cqe, max_sge, max_inline, max_reads;
 	enum ibv_mtu mtu;
 };

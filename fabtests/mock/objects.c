@@ -281,11 +281,13 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init
 {
 	FALLIBLE(NULL);
 	const struct mock_traits *traits = &mock_device_of(pd->context)->traits;
-	const struct ibv_qp_cap *cap = &init->cap;
+	struct ibv_qp_cap *cap = &init->cap;
 	struct mock_qp *qp;
 
 	if (traits->no_rc || init->qp_type != IBV_QPT_RC)
 		return mock_null(EOPNOTSUPP);
+	if (traits->clamps_inline)
+		cap->max_inline_data = rs_min(cap->max_inline_data, (uint32_t)traits->max_inline);
 	if ((int)rs_max(cap->max_send_wr, cap->max_recv_wr) > traits->max_wr ||
 	    (int)rs_max(cap->max_send_sge, cap->max_recv_sge) > traits->max_sge ||
 	    (int)cap->max_inline_data > traits->max_inline ||

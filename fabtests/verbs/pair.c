@@ -214,6 +214,8 @@ int run_on_profiles(const struct CMUnitTest *tests, size_t count, size_t each)
 		{ "infiniband", .first = { .infiniband = true }, .second = { .infiniband = true } },
 		{ "no_srq", .first = { .no_srq = true }, .second = { .no_srq = true } },
 		{ "no_windows", .first = { .no_windows = true }, .second = { .no_windows = true } },
+		{ "no_inline", .first = { .clamps_inline = true },
+		  .second = { .clamps_inline = true, .max_inline = 32 } },
 		{ "no_cache", .no_cache = true },
 		{ "tiny_limits", .first = { TINY }, .second = { TINY, .no_srq = true } },
 		{ "tiny_callee", .first = { .mtu = IBV_MTU_4096 },

@@ -156,7 +156,7 @@ static bool is_refusal(int error)
 	return error == -EINVAL || error == -EOPNOTSUPP || error == -ENOSYS;
 }
 
-/* No attribute tells of RC or of inline data, and drivers refuse more than they can do. */
+/* No attribute tells of RC or of inline data, and drivers refuse too much or grant less. */
 static int try_queue_pair(struct rs_rdma_device *device, struct ibv_cq *cq)
 {
 	static const uint32_t inline_sizes[] = { 256, 216, 128, 96, 64, 48, 32, 0 };
@@ -173,7 +173,7 @@ static int try_queue_pair(struct rs_rdma_device *device, struct ibv_cq *cq)
 		errno = EINVAL;
 		qp = rs_ibv.create_qp(device->pd, &attr);
 		if (qp) {
-			device->inline_size = inline_sizes[i];
+			device->inline_size = rs_min(inline_sizes[i], attr.cap.max_inline_data);
 			rs_ibv.destroy_qp(qp);
 			return 0;
 		}
