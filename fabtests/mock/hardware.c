@@ -247,8 +247,6 @@ struct ibv_context *mock_open_context(struct mock_device *device)
 					     .num_comp_vectors = 2 };
 	mock_offer_queues(&context->ibv.ops);
 	mock_offer_posting(&context->ibv.ops);
-	if (device->traits.no_windows)
-		context->ibv.ops.alloc_mw = NULL;
 	rs_list_append(&mock.contexts, &context->node);
 	return &context->ibv;
 }
@@ -302,8 +300,8 @@ static int query_device(struct ibv_context *context, struct ibv_device_attr *att
 		.max_cqe = traits->max_cqe,
 		.max_qp_rd_atom = traits->max_reads,
 		.max_qp_init_rd_atom = traits->max_reads,
-		.max_mw = traits->no_windows ? 0 : 1 << 16,
-		.device_cap_flags = traits->no_windows ? 0 : IBV_DEVICE_MEM_WINDOW_TYPE_2B,
+		.max_mw = 1 << 16,
+		.device_cap_flags = IBV_DEVICE_MEM_WINDOW_TYPE_2B,
 		.max_srq = traits->no_srq ? 0 : 64,
 		.max_srq_wr = traits->no_srq ? 0 : traits->max_wr,
 		.max_srq_sge = traits->no_srq ? 0 : traits->max_sge,

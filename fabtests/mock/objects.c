@@ -79,6 +79,9 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 	FALLIBLE(NULL);
 	struct mock_key *key;
 
+	/* As with bnxt_re, the limits tell of windows all the same. */
+	if (mock_device_of(pd->context)->traits.no_windows)
+		return mock_null(EOPNOTSUPP);
 	if (type != IBV_MW_TYPE_2)
 		return mock_null(EINVAL);
 	key = create_key(pd);

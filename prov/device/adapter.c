@@ -227,6 +227,25 @@ static bool check_connections(struct rs_adapter *adapter)
 	return !error || give_up(adapter, "cannot make a queue pair", error);
 }
 
+/* A device may report windows that its driver cannot make. */
+static bool check_windows(struct rs_adapter *adapter)
+{
+	struct rs_rdma_device *device = &adapter->device;
+	struct ibv_mw *window;
+
+	if (device->limits.max_mw <= 0 ||
+	    !(device->limits.device_cap_flags &
+	      (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)))
+		return true;
+	errno = EINVAL;
+	window = ibv_alloc_mw(device->pd, IBV_MW_TYPE_2);
+	if (!window)
+		return errno != ENOMEM || give_up(adapter, "cannot make a memory window", -ENOMEM);
+	ibv_dealloc_mw(window);
+	device->has_windows = true;
+	return true;
+}
+
 bool rs_adapter_open(struct rs_adapter *adapter)
 {
 	struct rs_rdma_device *device = &adapter->device;
@@ -243,16 +262,13 @@ bool rs_adapter_open(struct rs_adapter *adapter)
 	device->pd = rs_ibv.alloc_pd(device->context);
 	if (!device->pd)
 		return give_up(adapter, "cannot make a protection domain", rs_library_error());
-	if (!check_connections(adapter))
+	if (!check_connections(adapter) || !check_windows(adapter))
 		return false;
 	error = make_ports(adapter);
 	adapter->starved = error == -ENOMEM;
 	if (error)
 		return give_up(adapter, "cannot read its ports", error);
 	device->has_srq = device->limits.max_srq > 0 && device->limits.max_srq_wr > 0;
-	device->has_windows = device->limits.max_mw > 0 && device->context->ops.alloc_mw &&
-			      (device->limits.device_cap_flags &
-			       (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B));
 	device->problem[0] = '\0';
 	return true;
 }
