@@ -20,6 +20,7 @@ struct mock_traits {
 	/* As Soft-RoCE, it hears no call once it has sent through an interface that is down. */
 	bool software;
 	bool clamps_inline; /* as hfi1 and hns, it lowers a request to @max_inline, even to 0 */
+	bool always_open;   /* as irdma, its queue pairs have remote rights, whatever is asked */
 	bool unannounced;   /* no uevent tells of it, as in a container */
 	int max_wr, max_cqe, max_sge, max_inline, max_reads;
 	enum ibv_mtu mtu;
@@ -29,6 +30,7 @@ struct mock_counts {
 	uint64_t requests[IBV_WR_SEND_WITH_INV + 1]; /* carried out, by opcode */
 	uint64_t not_ready;			     /* requests that met no receive (RNR) */
 	size_t registered;			     /* bytes, at present */
+	uint64_t open_regions;			     /* ever registered with remote rights */
 	size_t live;				     /* objects of every kind, at present */
 	unsigned int loads;			     /* calls of the loader */
 };

@@ -12,6 +12,7 @@
 
 #define MOCK_SGE_LIMIT 8
 #define MOCK_INLINE_LIMIT 512
+#define MOCK_REMOTE_RIGHTS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
 
 /* Holds the one lock until the end of the block. */
 #define LOCKED __attribute__((cleanup(mock_unlock), unused)) int locked = mock_lock()

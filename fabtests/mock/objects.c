@@ -56,6 +56,7 @@ static struct ibv_mr *register_region(struct ibv_pd *pd, void *start, size_t len
 	if (mock.counts.registered + length > mock.memory_limit)
 		return mock_null(ENOMEM);
 	mock.counts.registered += length;
+	mock.counts.open_regions += !!(access & MOCK_REMOTE_RIGHTS);
 	key = create_key(pd);
 	key->mr.addr = start;
 	key->mr.length = length;
@@ -320,6 +321,17 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init
 	return &qp->ibv;
 }
 
+static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+		    struct ibv_qp_init_attr *init)
+{
+	FALLIBLE(ENOMEM);
+
+	mock_require(mask == IBV_QP_ACCESS_FLAGS, "that query is not modelled");
+	*attr = ((struct mock_qp *)qp)->attr;
+	*init = (struct ibv_qp_init_attr){ .cap = attr->cap, .qp_type = qp->qp_type };
+	return 0;
+}
+
 static int destroy_qp(struct ibv_qp *ibv)
 {
 	LOCKED;
@@ -371,6 +383,7 @@ void mock_offer_resources(void)
 	rs_ibv.destroy_srq = destroy_srq;
 	rs_ibv.create_qp = create_qp;
 	rs_ibv.modify_qp = mock_modify_qp;
+	rs_ibv.query_qp = query_qp;
 	rs_ibv.destroy_qp = destroy_qp;
 	rs_ibv.wc_status_str = wc_status_str;
 }

@@ -52,7 +52,8 @@ int mock_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 	    ((mask & IBV_QP_MAX_DEST_RD_ATOMIC) && attr->max_dest_rd_atomic > traits->max_reads))
 		return EINVAL;
 	if (mask & IBV_QP_ACCESS_FLAGS)
-		qp->attr.qp_access_flags = attr->qp_access_flags;
+		qp->attr.qp_access_flags =
+			attr->qp_access_flags | (traits->always_open ? MOCK_REMOTE_RIGHTS : 0);
 	if (mask & IBV_QP_AV) {
 		qp->attr.dest_qp_num = attr->dest_qp_num;
 		qp->attr.ah_attr = attr->ah_attr;

@@ -304,6 +304,24 @@ static void stranger_is_hung_up_on_when_windows_are_given_up(void **state)
 	assert_true(finish(move, MIB));
 }
 
+static void device_that_cannot_keep_strangers_out_opens_no_region(void **state)
+{
+	struct pair *pair = connect_pair();
+	struct move *move = make_move(&pair->caller, 20000, 1, 1);
+
+	/* A window that cannot be bound costs this path. */
+	invite(move);
+	assert_int_equal(finish(move, MIB), !hosts[1].traits.binds_fail);
+	pair = connect_pair();
+	for (int way = 0; way < 4; way++) {
+		move = make_move(way % 2 ? &pair->callee : &pair->caller, 2 * MIB, 1, 1);
+		if (way < 2)
+			invite(move);
+		assert_true(finish(move, MIB));
+	}
+	assert_int_equal(mock_counts().open_regions, 0);
+}
+
 /* Returns in how many requests the last of some pieces was read, which each took @time. */
 static uint64_t reads_of_a_piece_after(struct pair *pair, uint64_t time)
 {
@@ -352,6 +370,12 @@ int main(void)
 			     .second.no_windows = true),
 		profile_test(stranger_is_hung_up_on_when_windows_are_given_up,
 			     .second.binds_fail = true),
+		profile_test(device_that_cannot_keep_strangers_out_opens_no_region,
+			     .second = { .always_open = true, .no_windows = true }),
+		profile_test(device_that_cannot_keep_strangers_out_opens_no_region,
+			     .second = { .always_open = true, .binds_fail = true }),
+		profile_test(invited_pieces_are_written_and_others_read_with_no_copy,
+			     .first.always_open = true, .second.always_open = true),
 	};
 
 	return run_on_profiles(tests, rs_count_of(tests), 5);

@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 
 #include "base/kernel_text.h"
+#include "base/log.h"
 
 static int numa_node_of(const struct ibv_device *identity)
 {
@@ -156,6 +157,21 @@ static bool is_refusal(int error)
 	return error == -EINVAL || error == -EOPNOTSUPP || error == -ENOSYS;
 }
 
+/* Some drivers grant remote rights unasked. One that will not tell counts among them. */
+static int try_guard(struct rs_rdma_device *device, struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1 };
+	struct ibv_qp_init_attr made;
+	int error = rs_ibv.modify_qp(
+		qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+
+	if (!error)
+		error = rs_ibv.query_qp(qp, &attr, IBV_QP_ACCESS_FLAGS, &made);
+	device->can_guard = !error && !(attr.qp_access_flags &
+					(IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE));
+	return abs(error) == ENOMEM ? -ENOMEM : 0;
+}
+
 /* No attribute tells of RC or of inline data, and drivers refuse too much or grant less. */
 static int try_queue_pair(struct rs_rdma_device *device, struct ibv_cq *cq)
 {
@@ -174,8 +190,9 @@ static int try_queue_pair(struct rs_rdma_device *device, struct ibv_cq *cq)
 		qp = rs_ibv.create_qp(device->pd, &attr);
 		if (qp) {
 			device->inline_size = rs_min(inline_sizes[i], attr.cap.max_inline_data);
+			error = try_guard(device, qp);
 			rs_ibv.destroy_qp(qp);
-			return 0;
+			return error;
 		}
 		error = rs_library_error();
 		if (!is_refusal(error))
@@ -269,6 +286,10 @@ bool rs_adapter_open(struct rs_adapter *adapter)
 	if (error)
 		return give_up(adapter, "cannot read its ports", error);
 	device->has_srq = device->limits.max_srq > 0 && device->limits.max_srq_wr > 0;
+	if (!device->has_windows && !device->can_guard)
+		rs_log_info("%s has no memory windows and cannot withhold remote access, so no "
+			    "memory is opened to peers",
+			    device->name);
 	device->problem[0] = '\0';
 	return true;
 }

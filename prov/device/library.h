@@ -45,6 +45,7 @@
 	call(destroy_srq, "1.1")          \
 	call(create_qp, "1.1")            \
 	call(modify_qp, "1.1")            \
+	call(query_qp, "1.1")             \
 	call(destroy_qp, "1.1")           \
 	call(event_type_str, "1.1")       \
 	call(wc_status_str, "1.1")

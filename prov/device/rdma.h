@@ -42,6 +42,7 @@ struct rs_rdma_device {
 	uint32_t inline_size; /* a small queue pair could be made with so much; at most 256 */
 	bool has_srq;
 	bool has_windows; /* of type 2 */
+	bool can_guard;	  /* a queue pair that is given no remote rights has none */
 	bool gone;	  /* removed or failed. One that returns is another rs_rdma_device */
 	uint8_t port_count;
 	struct rs_rdma_port *ports;

@@ -190,9 +190,13 @@ static void bind_window(struct rs_verbs_connection *connection, struct rs_verbs_
 bool rs_verbs_expose(struct rs_verbs_connection *connection, const struct rs_buffer *buffer,
 		     struct iovec range, enum rs_verbs_use use, struct rs_verbs_exposure *exposure)
 {
-	struct rs_verbs_pin *pin = rs_verbs_pin(connection, buffer, range, use);
 	struct rs_verbs_window *window = NULL;
+	struct rs_verbs_pin *pin;
 
+	/* Nothing would keep a stranger from a region's key. */
+	if (!connection->adapter->has_windows && !connection->adapter->device->can_guard)
+		return false;
+	pin = rs_verbs_pin(connection, buffer, range, use);
 	if (!pin)
 		return false;
 	if (pin->rights & IBV_ACCESS_MW_BIND) {

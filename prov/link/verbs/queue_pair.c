@@ -32,7 +32,7 @@ static int attach(struct rs_verbs_connection *connection)
 	connection->port = port;
 	connection->interface = address->interface;
 	/* A region's key works on every queue pair, so a stranger could guess it. */
-	connection->guarded = !adapter->has_windows;
+	connection->guarded = !adapter->has_windows && port->device->can_guard;
 	rs_list_append(&adapter->connections, &connection->adapter_node);
 	connection->mtu = rs_min(connection->mtu, port->attr.active_mtu);
 	connection->depth = rs_min(RS_VERBS_DEPTH, limits->max_qp_wr);

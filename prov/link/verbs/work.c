@@ -235,9 +235,14 @@ void rs_verbs_abandon_work(struct rs_verbs_connection *connection)
 
 static void give_up_windows(struct rs_verbs_adapter *adapter)
 {
-	rs_log_user("%s cannot bind a memory window, so peers get the keys of whole "
-		    "regions: see ripstop-rdma(7)",
-		    adapter->device->name);
+	if (adapter->device->can_guard)
+		rs_log_user("%s cannot bind a memory window, so peers get the keys of whole "
+			    "regions: see ripstop-rdma(7)",
+			    adapter->device->name);
+	else
+		rs_log_info("%s cannot bind a memory window or withhold remote access, so no "
+			    "memory is opened to peers",
+			    adapter->device->name);
 	adapter->has_windows = false;
 	/* These were made with no guard, and a stranger could guess such a key. */
 	rs_list_for_each(other, &adapter->connections, struct rs_verbs_connection, adapter_node) {
