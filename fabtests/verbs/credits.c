@@ -155,6 +155,20 @@ static void credits_move_from_idle_peers_to_a_busy_one(void **state)
 	assert_true(send_frames(&first->caller, 300, 8000));
 }
 
+static void credits_are_called_back_for_a_caller_that_found_no_buffer(void **state)
+{
+	struct pair *busy = connect_pair(), *idle = connect_pair(), *late;
+
+	assert_true(send_frames(&busy->caller, 300, 8000));
+	assert_int_equal(window_of(&busy->callee) + window_of(&idle->callee),
+			 hosts[1].traits.max_wr);
+	pass(RS_SECOND);
+	late = dial_pair();
+	settle();
+	assert_int_equal(late->caller.error, ENOBUFS);
+	assert_true(send_frames(&connect_pair()->caller, 3, 8));
+}
+
 static void senders_wait_their_turn_for_an_empty_pool(void **state)
 {
 	struct pair *pairs[4];
@@ -233,6 +247,8 @@ int main(void)
 		fixture_test(idle_polls_post_the_receives_that_a_ping_pong_needs),
 		fixture_test(frames_of_one_call_share_a_send),
 		profile_test(credits_move_from_idle_peers_to_a_busy_one, .second.max_wr = 200),
+		profile_test(credits_are_called_back_for_a_caller_that_found_no_buffer,
+			     .second.max_wr = 16),
 		profile_test(senders_wait_their_turn_for_an_empty_pool, .lockable = 64 * KIB),
 		profile_test(paths_share_a_short_completion_queue, .first.max_cqe = 24),
 		fixture_test(sleeper_is_woken_by_a_frame),

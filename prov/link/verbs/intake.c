@@ -117,7 +117,7 @@ static void recall_credits(struct rs_verbs_adapter *adapter,
 		return;
 	adapter->recall_at = now + RECALL_PERIOD;
 	rs_list_for_each(other, &adapter->connections, struct rs_verbs_connection, adapter_node) {
-		if (other->window > rs_max(2 * starved->window - 1, RS_VERBS_CREDIT_FLOOR)) {
+		if (other->window > RS_VERBS_CREDIT_FLOOR && other->window >= 2 * starved->window) {
 			other->head.flags |= RS_VERBS_RECALL;
 			other->head_due = true;
 			rs_verbs_attend_soon(other);
