@@ -229,6 +229,36 @@ static void buffer_that_the_shared_queue_lost_is_written_off(void **state)
 	assert_ptr_equal(rs_list_first(&adapter->strays, struct rs_mr_buffer, node), lost.wr_id);
 }
 
+static void shared_queue_stays_stocked_though_many_buffers_are_lost(void **state)
+{
+	struct pair *pair = connect_pair();
+	struct rs_verbs_adapter *adapter = rs_verbs_connection_of(pair->callee.path)->adapter;
+
+	for (int i = 0; i < PAIR_LIMIT - 1; i++) {
+		struct pair *other = connect_pair();
+		struct ibv_wc lost;
+
+		assert_true(try_frame(&other->caller, 8, RS_SEND_NOW));
+		assert_int_equal(ibv_poll_cq(adapter->receive_queue, 1, &lost), 1);
+		close_end(&other->callee, false);
+		settle();
+	}
+	assert_true(send_frames(&pair->caller, 300, 8000));
+}
+
+static void paths_that_come_and_go_do_not_swell_the_shared_queue(void **state)
+{
+	for (int i = 0; i < PAIR_LIMIT; i++) {
+		struct pair *pair = connect_pair();
+
+		for (int j = 0; j < 10; j++)
+			assert_true(send_frames(&pair->caller, 1, 8));
+		close_end(&pair->callee, false);
+		settle();
+	}
+	assert_in_range(usage_of(&hosts[1]).receive_pool->in_use, 1, 32);
+}
+
 static void try_everything(void)
 {
 	struct pair *pair;
@@ -283,6 +313,8 @@ int main(void)
 		fixture_test(frames_that_came_before_a_break_are_delivered),
 		profile_test(frames_that_came_before_a_break_are_delivered, .second.no_srq = true),
 		profile_test(buffer_that_the_shared_queue_lost_is_written_off, .second.max_wr = 40),
+		fixture_test(shared_queue_stays_stocked_though_many_buffers_are_lost),
+		fixture_test(paths_that_come_and_go_do_not_swell_the_shared_queue),
 		fixture_test(each_call_can_fail_and_the_next_path_works),
 		profile_test(each_call_can_fail_and_the_next_path_works,
 			     .first = { .no_srq = true, .no_windows = true },

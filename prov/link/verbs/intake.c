@@ -28,6 +28,21 @@ static void write_off_strays(struct rs_verbs_adapter *adapter)
 	intake->stock--;
 }
 
+/*
+ * A doubt ends once each buffer that was posted before it has completed or is written off. They end
+ * in rounds, or paths that keep coming and going would keep them all alive.
+ */
+static void review_doubts(struct rs_verbs_intake *intake)
+{
+	struct rs_mr_buffer *oldest = rs_list_first(&intake->posted, struct rs_mr_buffer, node);
+
+	if (oldest && (intptr_t)((uintptr_t)oldest->owner - intake->old_serial) <= 0)
+		return;
+	intake->doubts -= intake->old_doubts;
+	intake->old_doubts = intake->doubts;
+	intake->old_serial = intake->serial;
+}
+
 /* Returns whether it posted a whole batch. @qp is NULL for the shared queue. */
 static bool post_batch(struct rs_verbs_adapter *adapter, struct rs_verbs_intake *intake,
 		       struct ibv_qp *qp, uint32_t wanted)
@@ -63,17 +78,22 @@ static bool post_batch(struct rs_verbs_adapter *adapter, struct rs_verbs_intake 
 	return count == wanted;
 }
 
-/* Brings the stock to @needed, if it can, and a batch beyond. Returns how far it got. */
+/*
+ * Brings the stock to @needed, if it can, and the doubts and a batch beyond. Returns how far it
+ * got. Doubts do not lessen that: only traffic ends them, so they must not keep peers out.
+ */
 static uint32_t refill(struct rs_verbs_adapter *adapter, struct rs_verbs_intake *intake,
 		       struct ibv_qp *qp, uint32_t needed)
 {
 	uint32_t spare = qp ? rs_min(needed / 4, REFILL_BATCH - 1) : REFILL_BATCH / 2;
-	uint32_t target = rs_min(needed + spare, intake->depth);
+	uint32_t target = rs_min(needed + intake->doubts + spare, intake->depth);
 
-	if (intake->stock >= needed)
+	if (intake->stock >= needed + intake->doubts)
 		return needed;
-	if (!qp)
+	if (!qp) {
 		write_off_strays(adapter);
+		review_doubts(intake);
+	}
 	while (intake->stock < target &&
 	       post_batch(adapter, intake, qp, rs_min(target - intake->stock, REFILL_BATCH)))
 		;
@@ -85,10 +105,12 @@ void rs_verbs_top_up(struct rs_verbs_adapter *adapter)
 	struct rs_verbs_intake *intake = &adapter->intake;
 	/* It is not worth a registration. */
 	uint32_t spare = adapter->receive_pool.total - adapter->receive_pool.in_use;
-	uint32_t target = rs_min(intake->promised + REFILL_BATCH / 2, intake->depth);
+	uint32_t target =
+		rs_min(intake->promised + intake->doubts + REFILL_BATCH / 2, intake->depth);
 
 	adapter->runs_low = false;
 	write_off_strays(adapter);
+	review_doubts(intake);
 	if (intake->stock < target)
 		post_batch(adapter, intake, NULL,
 			   rs_min(rs_min(target - intake->stock, REFILL_BATCH), spare));
@@ -140,6 +162,8 @@ void rs_verbs_intake_leave(struct rs_verbs_connection *connection)
 {
 	struct rs_verbs_adapter *adapter = connection->adapter;
 
+	/* One that could not join never received. */
+	adapter->intake.doubts += adapter->srq && connection->window >= RS_VERBS_CREDIT_FLOOR;
 	intake_of(connection)->promised -= connection->window;
 	adapter->lent -= connection->window - rs_min(connection->window, RS_VERBS_CREDIT_FLOOR);
 	connection->window = 0;
@@ -240,7 +264,8 @@ static void recycle(struct rs_verbs_adapter *adapter, const struct rs_verbs_arri
 	else if (connection)
 		connection->own.stock--;
 	rs_mr_pool_put(&adapter->receive_pool, arrival->slot);
-	if (adapter->srq && adapter->intake.stock <= adapter->intake.promised) {
+	if (adapter->srq &&
+	    adapter->intake.stock <= adapter->intake.promised + adapter->intake.doubts) {
 		adapter->runs_low = true;
 		refill(adapter, &adapter->intake, NULL, adapter->intake.promised);
 	}

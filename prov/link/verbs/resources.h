@@ -38,6 +38,10 @@ struct rs_verbs_intake {
 	uint32_t promised;     /* the sum of its connections' windows */
 	uint32_t depth;
 	uintptr_t serial;
+	/* Of @stock, so many may have gone with queue pairs that were destroyed. */
+	uint32_t doubts;
+	uint32_t old_doubts; /* those of them that concern no buffer after @old_serial */
+	uintptr_t old_serial;
 };
 
 /* A completed receive. They are queued, since a queue pair cannot wait for a poll to be closed. */
