@@ -322,6 +322,29 @@ static void device_that_cannot_keep_strangers_out_opens_no_region(void **state)
 	assert_int_equal(mock_counts().open_regions, 0);
 }
 
+static void silence_is_borne_longer_only_while_a_piece_is_outstanding(void **state)
+{
+	for (int invited = 0; invited < 2; invited++) {
+		struct pair *pair = connect_pair();
+		struct move *move = start_and_freeze(pair, invited);
+		struct end *end = invited ? &pair->caller : &pair->callee;
+
+		settle();
+		health_of(end);
+		assert_in_range(health_of(end).round_trip, 300 * RS_MILLISECOND,
+				500 * RS_MILLISECOND);
+		mock_set_silent(hosts[0].device, false);
+		assert_true(finish(move, MIB));
+
+		mock_set_silent(hosts[0].device, true);
+		assert_true(try_frame(end, 8000, RS_SEND_NOW));
+		health_of(end);
+		assert_true(health_of(end).waiting);
+		assert_in_range(health_of(end).round_trip, 1, 5 * RS_MILLISECOND);
+		mock_set_silent(hosts[0].device, false);
+	}
+}
+
 /* Returns in how many requests the last of some pieces was read, which each took @time. */
 static uint64_t reads_of_a_piece_after(struct pair *pair, uint64_t time)
 {
@@ -358,6 +381,7 @@ int main(void)
 		profile_test(long_buffer_is_registered_in_spans, .no_cache = true),
 		profile_test(soft_roce_cuts_pieces_finely_only_on_a_slow_path,
 			     .second.software = true),
+		fixture_test(silence_is_borne_longer_only_while_a_piece_is_outstanding),
 		fixture_test(sink_in_order_is_stored_by_the_processor),
 		fixture_test(buffer_that_cannot_be_registered_goes_through_the_large_pool),
 		fixture_test(large_buffer_of_a_failed_path_is_replaced),

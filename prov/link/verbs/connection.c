@@ -7,6 +7,7 @@
 #define CALL_STEPS 8
 #define HARDWARE_ALLOWANCE (2 * RS_MILLISECOND)
 #define SOFTWARE_ALLOWANCE (250 * RS_MILLISECOND)
+#define BULK_ALLOWANCE (400 * RS_MILLISECOND)
 #define GAP_LIMIT (500 * RS_MILLISECOND)
 #define PROBES_PER_GAP 3
 
@@ -184,6 +185,21 @@ static bool waits_for_the_peer(const struct rs_verbs_connection *connection)
 	       (bulk && (bulk->departed != bulk->confirmed || bulk->leaving.left));
 }
 
+/*
+ * A chunk shows progress only when all of it has moved, and a NIC shares its rate among the queue
+ * pairs of every process. A path that moves gets no more, as the channel sizes its load by this
+ * too.
+ */
+static uint64_t patience(const struct rs_verbs_connection *connection, bool moved)
+{
+	const struct rs_verbs_bulk *bulk = connection->bulk;
+
+	if (!moved && bulk && (bulk->read_bytes || bulk->write_bytes) &&
+	    !connection->adapter->software)
+		return BULK_ALLOWANCE;
+	return allowance(connection);
+}
+
 /* A path that came through a long silence is given as long again, for a while. */
 static void note_progress(struct rs_verbs_connection *connection)
 {
@@ -235,6 +251,6 @@ void rs_verbs_report_health(struct rs_path *path, struct rs_path_health *health)
 		.connected = true,
 		.waiting = owed || (outstanding && !moved),
 		.delivered = connection->delivered,
-		.round_trip = allowance(connection) + connection->examined.longest_gap,
+		.round_trip = patience(connection, moved) + connection->examined.longest_gap,
 	};
 }
