@@ -191,14 +191,14 @@ static void a_spoilt_large_buffer_loses_its_key_at_once_and_is_replaced(void **s
 
 	open_pool(&large);
 	buffer = rs_mr_pool_get(&pool);
-	key = buffer->remote_key;
+	key = buffer->local_key;
 	rs_mr_pool_spoil(&pool, buffer);
 	assert_int_equal(device.bytes, 0);
 	assert_true(pool.due);
 	rs_mr_pool_tend(&pool, now);
 	buffer = rs_mr_pool_get(&pool);
 	assert_non_null(buffer);
-	assert_int_not_equal(buffer->remote_key, key);
+	assert_int_not_equal(buffer->local_key, key);
 	assert_int_equal(pool.counts.spoilt, 1);
 	assert_int_equal(pool.counts.flushes, 1);
 }

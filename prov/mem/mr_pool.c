@@ -42,7 +42,6 @@ static int add_batch(struct rs_mr_pool *pool, uint32_t count)
 			.bytes = batch->bytes + i * size,
 			.size = size,
 			.local_key = batch->registration.local_key,
-			.remote_key = batch->registration.remote_key,
 			.batch = batch,
 		};
 		rs_list_append(&pool->spare, &batch->buffers[i].node);

@@ -20,8 +20,7 @@
 struct rs_mr_pool_shape {
 	size_t size; /* a power of two, such as RS_MR_SMALL or RS_MR_LARGE */
 	unsigned int rights;
-	/* Buffers under one registration. It must be 1 if peers are given the remote key. */
-	uint32_t batch;
+	uint32_t batch; /* buffers under one registration */
 	uint32_t floor; /* so many are registered at the start, and never released; at least 1 */
 	uint32_t limit;
 	uint32_t percent; /* the most of `ulimit -l` that the pool takes, one buffer aside */
@@ -33,7 +32,6 @@ struct rs_mr_buffer {
 	uint8_t *bytes;	     /* aligned to a page or to its size, whichever is less */
 	uint32_t size;	     /* the pool's shape.size */
 	uint32_t local_key;
-	uint32_t remote_key;
 	bool used;
 	struct rs_mr_batch *batch;
 };
