@@ -140,6 +140,26 @@ RS_TEST(past_the_header_budget_the_sender_must_wait_and_is_told_once)
 	assert_int_equal(rs_test_count_lines("FI_RIPSTOP_UNEXPECTED_HEADERS"), 1);
 }
 
+RS_TEST(empty_send_that_reports_nothing_is_taken_even_past_the_header_budget)
+{
+	setenv("FI_RIPSTOP_UNEXPECTED_HEADERS", "64k", 1);
+	RS_PAIR(a, b, .selective = true);
+	const struct fi_msg_tagged acknowledgement = { .addr = a->peer, .tag = 2 };
+	uint64_t count = flood(a);
+	size_t more = a->info->tx_attr->size + 10;
+
+	for (size_t i = 0; i < more; i++)
+		RS_OK(fi_tsendmsg(a->ep, &acknowledgement, 0));
+	while (count--)
+		RS_POST(fi_trecv(b->ep, rs_bytes_blank(8), 8, NULL, b->peer, 1, 0, NULL));
+	while (more--) {
+		RS_POST(fi_trecvmsg(
+			b->ep, &(struct fi_msg_tagged){ .addr = b->peer, .tag = 2, .context = b },
+			FI_COMPLETION));
+		rs_expect_done(b, b);
+	}
+}
+
 RS_TEST(flooding_peer_does_not_starve_another)
 {
 	setenv("FI_RIPSTOP_UNEXPECTED_HEADERS", "64k", 1);

@@ -1,4 +1,5 @@
 /* flood.c: more traffic than a receiver is ready for. */
+#include <string.h>
 #include <unistd.h>
 
 #include "suite.h"
@@ -50,6 +51,30 @@ static void deep_queue_matches_in_reverse(int peer, bool sending)
 	rs_batch_finish(&batch);
 }
 
+/* Their acknowledgements meet a full queue of sends. */
+static void thousands_of_synchronous_sends_cross(void)
+{
+	enum {
+		COUNT = 5000,
+		WORDS = 1024
+	};
+	static MPI_Request requests[2 * COUNT];
+	static int out[WORDS + COUNT], in[COUNT][WORDS];
+	int peer = rs_world.rank ^ 1;
+
+	if (peer == rs_world.size)
+		return;
+	for (int i = 0; i < WORDS + COUNT; i++)
+		out[i] = i;
+	for (int i = 0; i < COUNT; i++)
+		MPI_Irecv(in[i], WORDS, MPI_INT, peer, 0, MPI_COMM_WORLD, &requests[i]);
+	for (int i = 0; i < COUNT; i++)
+		MPI_Issend(out + i, WORDS, MPI_INT, peer, 0, MPI_COMM_WORLD, &requests[COUNT + i]);
+	MPI_Waitall(2 * COUNT, requests, MPI_STATUSES_IGNORE);
+	for (int i = 0; i < COUNT; i++)
+		RS_EQUAL(memcmp(in[i], out + i, sizeof(in[i])), 0);
+}
+
 static void all_flood_all_with_mixed_sizes(void)
 {
 	enum {
@@ -78,6 +103,7 @@ const struct rs_case rs_flood_cases[] = {
 	RS_TOGETHER(small_messages_flood_a_sleeping_rank),
 	RS_TOGETHER(receiver_reaches_past_a_full_unexpected_queue),
 	RS_PAIRED(deep_queue_matches_in_reverse),
+	RS_TOGETHER(thousands_of_synchronous_sends_cross),
 	RS_TOGETHER(all_flood_all_with_mixed_sizes),
 	{ 0 },
 };

@@ -207,10 +207,22 @@ static int refuse(struct rs_sender *sender, const struct rs_request *request, st
 	return 0;
 }
 
+/*
+ * Open MPI 4.1 acknowledges a synchronous send so, amid a batch of completions. Told to try again,
+ * it reads more into the same array, and so loses some and handles others twice.
+ */
+static bool is_acknowledgement(const struct rs_request *request)
+{
+	return request->kind == RS_REQUEST_TAGGED && !request->payload.length &&
+	       !request->context && !(request->flags & (FI_COMPLETION | FI_INJECT));
+}
+
 static bool may_wait(const struct rs_operation *operation)
 {
 	const struct rs_peer *peer = operation->peer;
 
+	if (is_acknowledgement(&operation->request))
+		return true;
 	/* An inject's buffer is its owner's again when the post returns. */
 	return !(operation->request.flags & FI_INJECT) && peer->backlog_count < RS_BACKLOG_LIMIT &&
 	       (is_access(&operation->request) ||
