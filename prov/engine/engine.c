@@ -215,6 +215,10 @@ bool rs_engine_finish_poll(struct rs_engine *engine, bool active)
 
 	if (active)
 		period *= ACTIVE_FACTOR;
+	/* For a caller who works between polls a look costs little, and a missed one much. */
+	if (engine->poller.data_watches &&
+	    !atomic_load_explicit(&engine->brisk, memory_order_relaxed))
+		period = 1;
 	if (atomic_load_explicit(&engine->due, memory_order_relaxed) ||
 	    !(engine->rounds & (period - 1)))
 		active = rs_engine_look_around(engine);

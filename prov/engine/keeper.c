@@ -49,8 +49,26 @@ static unsigned int polls_of(struct rs_engine *engine)
 	return atomic_load_explicit(&engine->polls, memory_order_relaxed);
 }
 
+/* Returns how long it may sleep. It @may_nap while nothing has come, and nobody waits for it. */
+static uint64_t prepare_to_sleep(struct rs_engine *engine, bool may_nap)
+{
+	struct rs_keeper *keeper = &engine->keeper;
+	uint64_t start = rs_clock_now(), time;
+
+	if (may_nap && rs_napping_goes_on(&keeper->napping, start, keeper->period))
+		return keeper->period;
+	time = rs_poller_arm(&engine->poller);
+	rs_napping_note_arming(&keeper->napping, rs_clock_now() - start);
+	return time;
+}
+
+static bool is_awaited(const struct rs_engine *engine, bool called)
+{
+	return called || engine->sleepers || rs_site_was_asked_lately(&engine->site);
+}
+
 /* Returns how long it may sleep. */
-static uint64_t run_engine(struct rs_engine *engine, uint64_t *active_at)
+static uint64_t run_engine(struct rs_engine *engine, uint64_t *active_at, bool called)
 {
 	struct rs_agenda *agenda = &engine->site.agenda;
 	uint64_t time = 0, deadline;
@@ -65,7 +83,7 @@ static uint64_t run_engine(struct rs_engine *engine, uint64_t *active_at)
 	/* A sleeper that this has woken may need the processor. */
 	if (active || (!engine->sleepers && agenda->now - *active_at < LINGER_TIME))
 		goto done;
-	time = rs_poller_arm(&engine->poller);
+	time = prepare_to_sleep(engine, !*active_at && !is_awaited(engine, called));
 	deadline = rs_agenda_deadline(agenda);
 	if (deadline != RS_NEVER)
 		time = rs_min(time, deadline - rs_min(deadline, agenda->now));
@@ -83,6 +101,7 @@ static void serve(struct rs_engine *engine, struct rs_deference *deference, bool
 	rs_lock_acquire(&engine->lock);
 	atomic_store(&keeper->serving, true);
 	keeper->serving_since = rs_clock_now();
+	rs_napping_begin(&keeper->napping, keeper->serving_since);
 	keeper->polls_seen = polls_of(engine);
 	while (atomic_load(&keeper->serving) && !atomic_load(&keeper->stopping)) {
 		uint64_t time;
@@ -97,8 +116,8 @@ static void serve(struct rs_engine *engine, struct rs_deference *deference, bool
 			keeper->polls_seen = polls_of(engine);
 		}
 		called |= atomic_exchange(&keeper->summoned, false);
-		time = run_engine(engine, &active_at);
-		prompt = called || engine->sleepers || rs_site_was_asked_lately(&engine->site);
+		time = run_engine(engine, &active_at, called);
+		prompt = is_awaited(engine, called);
 		rs_lock_release(&engine->lock);
 		rs_deference_set(deference, !prompt);
 		if (time)

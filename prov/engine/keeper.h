@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "base/witness.h"
+#include "engine/napping.h"
 
 struct rs_engine;
 
@@ -20,6 +21,7 @@ struct rs_keeper {
 	int bell;		 /* an eventfd that wakes it */
 	int alarm;		 /* a timerfd: see absence.h */
 	uint64_t period; /* its own: the caller is away once so long has passed with no poll */
+	struct rs_napping napping; /* its own */
 	pthread_t thread;
 	struct rs_witness witness;
 };
