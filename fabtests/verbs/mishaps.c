@@ -259,6 +259,16 @@ static void paths_that_come_and_go_do_not_swell_the_shared_queue(void **state)
 	assert_in_range(usage_of(&hosts[1]).receive_pool->in_use, 1, 32);
 }
 
+static void calls_that_fail_do_not_swell_the_shared_queue(void **state)
+{
+	close_link(&hosts[1]);
+	for (int i = 0; i < PAIR_LIMIT; i++) {
+		dial_pair();
+		settle();
+	}
+	assert_in_range(usage_of(&hosts[0]).receive_pool->in_use, 0, 20);
+}
+
 static void try_everything(void)
 {
 	struct pair *pair;
@@ -315,6 +325,7 @@ int main(void)
 		profile_test(buffer_that_the_shared_queue_lost_is_written_off, .second.max_wr = 40),
 		fixture_test(shared_queue_stays_stocked_though_many_buffers_are_lost),
 		fixture_test(paths_that_come_and_go_do_not_swell_the_shared_queue),
+		fixture_test(calls_that_fail_do_not_swell_the_shared_queue),
 		fixture_test(each_call_can_fail_and_the_next_path_works),
 		profile_test(each_call_can_fail_and_the_next_path_works,
 			     .first = { .no_srq = true, .no_windows = true },

@@ -120,7 +120,8 @@ struct rs_verbs_connection {
 	int error; /* nothing more is posted, and the next poll reports it */
 	bool connected;
 	bool admitted, peer_has_admitted;
-	bool guarded; /* the queue pair takes no RDMA write or read before it is admitted */
+	bool guarded;	    /* the queue pair takes no RDMA write or read before it is admitted */
+	bool could_receive; /* its queue pair got so far */
 	bool kept_alive;
 	bool refused; /* the owner waits for the room event */
 

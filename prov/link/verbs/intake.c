@@ -162,8 +162,7 @@ void rs_verbs_intake_leave(struct rs_verbs_connection *connection)
 {
 	struct rs_verbs_adapter *adapter = connection->adapter;
 
-	/* One that could not join never received. */
-	adapter->intake.doubts += adapter->srq && connection->window >= RS_VERBS_CREDIT_FLOOR;
+	adapter->intake.doubts += adapter->srq && connection->could_receive;
 	intake_of(connection)->promised -= connection->window;
 	adapter->lent -= connection->window - rs_min(connection->window, RS_VERBS_CREDIT_FLOOR);
 	connection->window = 0;

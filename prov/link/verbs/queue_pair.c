@@ -133,6 +133,7 @@ static int make_ready(struct rs_verbs_connection *connection)
 {
 	int error = move_to(connection, IBV_QPS_RTR);
 
+	connection->could_receive = !error;
 	return error ? error : move_to(connection, IBV_QPS_RTS);
 }
 
