@@ -14,7 +14,8 @@ static struct rs_endpoint *endpoint_for(const struct rs_receiver *receiver, fi_a
 	rs_list_for_each(sharer, &receiver->sharers, struct rs_receiver, sharers) {
 		struct rs_endpoint *endpoint = sharer->endpoint;
 
-		if (endpoint->hub.started && (!found || rs_peer_at(endpoint, address)))
+		if (endpoint->hub.started && !endpoint->hub.closing &&
+		    (!found || rs_peer_at(endpoint, address)))
 			found = endpoint;
 	}
 	return found;

@@ -41,11 +41,10 @@ static void note_peek(struct rs_inbox *inbox, const struct rs_pattern *pattern, 
 	inbox->missed.last = found ? 0 : *inbox->now;
 }
 
-/* One that refused the first call may have closed in order, and a program may still poll for it. */
+/* One that was never reached may have closed in order, or may yet call through a firewall. */
 static bool ends_peeks(const struct rs_peer *peer)
 {
-	return peer && rs_peer_is_dead(peer) &&
-	       (peer->channel.opened || peer->channel.cause != FI_RIPSTOP_CAUSE_PEER_REFUSED);
+	return peer && rs_peer_is_dead(peer) && peer->channel.opened;
 }
 
 /* @peer is the only one that could match, or NULL. */
