@@ -108,6 +108,26 @@ static void message_that_could_be_copied_is_striped_instead(void)
 	sim_traffic_drain();
 }
 
+static void pairs_of_ranks_take_turns_at_the_rails_for_their_small_messages(void)
+{
+	static const struct sim_flow flow = {
+		.size = 16 * SIM_KIB, .window = 1, .pause = MS, .echoed = true
+	};
+	uint32_t rank = sim_below(64);
+	uint64_t before;
+
+	choose(SIM_SUBNET_EACH, NULL, NULL);
+	sim_traffic_start(&flow);
+	sim_for_each_host(host)
+		host->site.rank = rank + host->index * 64;
+	sim_pass(300 * MS);
+	before = sim_hosts[1].interfaces[!(rank % 2)].bytes_sent;
+	check_carriers(1U << rank % 2);
+	sim_check(sim_hosts[1].interfaces[!(rank % 2)].bytes_sent - before < 4 * SIM_KIB,
+		  "the answers take the other rail");
+	sim_traffic_drain();
+}
+
 static void routed_networks_give_a_rail_each(void)
 {
 	choose(SIM_ROUTED, NULL, NULL);
@@ -522,6 +542,7 @@ int main(int argc, char **argv)
 		SCENARIO(pieces_on_an_only_rail_are_followed_but_for_the_last),
 		SCENARIO(striped_pieces_are_never_followed),
 		SCENARIO(message_that_could_be_copied_is_striped_instead),
+		SCENARIO(pairs_of_ranks_take_turns_at_the_rails_for_their_small_messages),
 		SCENARIO(counts_of_a_rail_outlast_its_paths),
 		SCENARIO(address_that_moves_to_another_interface_stalls_500_ms),
 		SCENARIO(flapping_link_is_damped_and_returns_once_it_is_steady),

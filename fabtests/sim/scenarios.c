@@ -322,6 +322,27 @@ static void healed_rail_is_used_again(void)
 	sim_traffic_drain();
 }
 
+/* Its first pieces are so few that they time the round trip, and not the rail. */
+static void healed_rail_is_used_again_where_a_round_trip_holds_megabytes(void)
+{
+	static const struct sim_flow flow = { .size = 4 * SIM_MIB, .window = 8 };
+	uint64_t before[2];
+
+	sim_traffic_choose_setup((const uint64_t[]){ 8000, 8000, 0 });
+	sim_setup.cables[0].latency = sim_setup.cables[1].latency = MS;
+	sim_setup.socket_buffer = 4 * SIM_MIB;
+	sim_traffic_start(&flow);
+	sim_pass(100 * MS);
+	sim_strike_either_host(SIM_FAULT_SET_DOWN, 1, 20 * MS);
+	sim_pass(300 * MS);
+	before[0] = sim_bytes_on(0);
+	before[1] = sim_bytes_on(1);
+	sim_pass(30 * MS);
+	sim_check(sim_bytes_on(0) - before[0] > (sim_bytes_on(1) - before[1]) / 2,
+		  "the rail that healed does not carry its share");
+	sim_traffic_drain();
+}
+
 static void flood_stays_within_the_budgets(void)
 {
 	struct sim_flow flood = { .size = sim_scaled(8, 16 * SIM_KIB), .window = SIZE_MAX };
@@ -364,6 +385,18 @@ static void suffer_faults(int count)
 	sim_pass(60 * RS_SECOND);
 }
 
+/* Between two messages, since one on its way takes a chunk of the replay buffer. */
+static size_t least_memory(const struct sim_host *host)
+{
+	size_t least = SIZE_MAX;
+
+	for (int i = 0; i < 100; i++) {
+		sim_pass(MS);
+		least = rs_min(least, host->account->bytes);
+	}
+	return least;
+}
+
 static void memory_stays_flat_through_hundreds_of_faults(void)
 {
 	const struct sim_flow trickle = { .size = 20 * SIM_KIB, .window = 2, .pause = 50 * MS };
@@ -372,11 +405,11 @@ static void memory_stays_flat_through_hundreds_of_faults(void)
 	sim_traffic_choose_setup((const uint64_t[]){ 1000, 1000, 0 });
 	sim_traffic_start(&trickle);
 	suffer_faults(30);
-	early[0] = sim_hosts[0].account->bytes;
-	early[1] = sim_hosts[1].account->bytes;
+	sim_for_each_host(host)
+		early[host->index] = least_memory(host);
 	suffer_faults(300);
 	sim_for_each_host(host)
-		sim_check(host->account->bytes <= early[host->index] + 16 * SIM_KIB,
+		sim_check(least_memory(host) <= early[host->index] + 16 * SIM_KIB,
 			  "host %zu grows from %zu to %zu bytes", host->index, early[host->index],
 			  host->account->bytes);
 	sim_traffic_drain();
@@ -409,6 +442,7 @@ int main(int argc, char **argv)
 		SCENARIO(unequal_rails_carry_90_percent_of_their_sum),
 		SCENARIO(far_slower_rail_stands_by_until_the_other_fails),
 		SCENARIO(healed_rail_is_used_again),
+		SCENARIO(healed_rail_is_used_again_where_a_round_trip_holds_megabytes),
 		SCENARIO(flood_stays_within_the_budgets),
 		SCENARIO(memory_stays_flat_through_hundreds_of_faults),
 	};

@@ -173,6 +173,19 @@ static void small_packets_last_only_about_as_long_as_large_ones_get_lost(void)
 	sim_traffic_drain();
 }
 
+static void payload_that_finds_no_credit_follows_its_offer_at_once(void)
+{
+	const uint64_t trip = 10 * MS;
+
+	sim_setup.cables[0].latency = trip;
+	sim_setup.settings.unexpected_data = 16 * SIM_KIB;
+	sim_pair_open();
+	sim_pair_greet();
+	exchange(12 * SIM_KIB, trip + trip / 2);
+	sim_check(sim_sides[1].successes && !sim_sides[0].successes,
+		  "it is not offered, or waits for a pull");
+}
+
 static void close_during_an_outage_is_not_taken_for_a_death(void)
 {
 	sim_pair_open();
@@ -184,6 +197,18 @@ static void close_during_an_outage_is_not_taken_for_a_death(void)
 	sim_check(sim_party_ended(&sim_sides[0].party), "the close does not end");
 	sim_check(sim_sides[1].loss == FI_RIPSTOP_CAUSE_PEER_CLOSED && !sim_sides[1].errors,
 		  "the cause is: %s", rs_cause_text(sim_sides[1].loss));
+}
+
+static void close_does_not_wait_out_a_silent_rail_for_a_peer_that_has_gone(void)
+{
+	sim_traffic_choose_setup((const uint64_t[]){ 1000, 1000, 0 });
+	sim_pair_open();
+	sim_pair_greet();
+	sim_strike_either_host(SIM_FAULT_DROP_ALL, 2, RS_NEVER);
+	sim_strike(SIM_FAULT_KILL, 1, 0, RS_NEVER);
+	sim_party_close(sim_pair_enter(0));
+	sim_pass(2 * RS_SECOND);
+	sim_check(sim_party_ended(&sim_sides[0].party), "the close does not end");
 }
 
 /* An argument, which may hold wildcards, selects scenarios by name. */
@@ -200,6 +225,8 @@ int main(int argc, char **argv)
 		SCENARIO(traffic_soon_returns_from_a_standby_to_a_rail_that_loses_packets),
 		SCENARIO(rail_that_keeps_failing_is_told_of_ever_more_rarely),
 		SCENARIO(small_packets_last_only_about_as_long_as_large_ones_get_lost),
+		PAIR_STORY(close_does_not_wait_out_a_silent_rail_for_a_peer_that_has_gone),
+		PAIR_STORY(payload_that_finds_no_credit_follows_its_offer_at_once),
 		PAIR_STORY(close_during_an_outage_is_not_taken_for_a_death),
 	};
 

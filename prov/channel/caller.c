@@ -228,13 +228,13 @@ int rs_caller_begin(struct rs_channel *channel, struct rs_link *link, struct rs_
 		if (rail->binds && rail->device && rail->failures % 4 != 3)
 			call.device = rail->device->index;
 		call.small_packets = rs_channel_agenda(channel)->now < rail->small_until;
-		rail->called_small = call.small_packets;
 	}
 	error = link->ops->dial(link, &call, &attempt->path);
 	if (error) {
 		free(attempt);
 		return error;
 	}
+	attempt->path->small_packets = call.small_packets;
 	attempt->channel = channel;
 	attempt->rail = rail;
 	attempt->started = channel->age;

@@ -10,8 +10,10 @@
 #include "channel/transfer.h"
 #include "channel/watch.h"
 
-/* How long a close waits when the peer's host has the goodbye, and it would miss nothing else. */
+/* How long a close waits when the peer would miss nothing but the goodbye. */
 #define COURTESY RS_SECOND
+/* In an outage it waits for this part of the peer timeout, or it would pass for a death. */
+#define OUTAGE_SHARE 4
 #define RETIRE_DELAY (20 * RS_MILLISECOND)
 #define RETIRE_RETRY (500 * RS_MILLISECOND)
 
@@ -227,6 +229,17 @@ static uint64_t tick_retiring(struct rs_channel *channel)
 	return RS_NEVER;
 }
 
+static uint64_t courtesy(const struct rs_channel *channel)
+{
+	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
+		if (rail->authenticated && rail->refused)
+			return COURTESY;
+	}
+	return rs_lane_any_working(channel)
+		       ? COURTESY
+		       : rs_max(channel->hub->peer_timeout / OUTAGE_SHARE, COURTESY);
+}
+
 uint64_t rs_close_tick(struct rs_channel *channel)
 {
 	uint64_t lingered = channel->age - channel->closing_since;
@@ -236,7 +249,7 @@ uint64_t rs_close_tick(struct rs_channel *channel)
 	if (lingered >= channel->hub->peer_timeout)
 		rs_channel_end(channel, FI_RIPSTOP_CAUSE_PEER_TIMED_OUT);
 	/* Only an endpoint that closes is in a hurry: a peer that stays needs its goodbye. */
-	else if (lingered >= COURTESY && channel->hub->closing && rs_lane_any_working(channel) &&
+	else if (channel->hub->closing && lingered >= courtesy(channel) &&
 		 !rs_replay_tally(&channel->replay, would_be_missed))
 		rs_channel_end(channel, FI_RIPSTOP_CAUSE_NONE);
 	return RS_NEVER;

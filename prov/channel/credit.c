@@ -179,8 +179,8 @@ RS_HOT void rs_credit_hold(struct rs_channel *channel, enum rs_budget_id id, uin
 }
 
 /*
- * A sender that starves of data still makes offers, which have its credit reviewed. One that starves
- * of headers can do nothing, and promises may have stopped it while the budget was roomy.
+ * A sender that starves of data still makes offers, which have its credit reviewed. One that
+ * starves of headers can do nothing, and promises may have stopped it while the budget was roomy.
  */
 static bool is_time_to_refill(const struct rs_budget *budget, enum rs_budget_id id, bool was_roomy)
 {

@@ -80,6 +80,15 @@ void rs_lane_rewind_frames(struct rs_channel *channel)
 	rs_channel_transmit(channel, RS_SEND_SOON);
 }
 
+static void set_primary(struct rs_channel *channel, struct rs_lane *lane)
+{
+	if (lane == channel->primary)
+		return;
+	channel->primary = lane;
+	channel->eager_size = lane->path->ops->eager_size;
+	rs_lane_rewind_frames(channel);
+}
+
 void rs_lane_choose_primary(struct rs_channel *channel)
 {
 	struct rs_lane *best = channel->primary;
@@ -89,11 +98,35 @@ void rs_lane_choose_primary(struct rs_channel *channel)
 		if (!best || is_better(lane, best))
 			best = lane;
 	}
-	if (best == channel->primary)
+	set_primary(channel, best);
+}
+
+static bool is_alike(const struct rs_lane *lane, const struct rs_lane *other)
+{
+	const struct rs_device *device = lane->rail->device;
+
+	return rs_lane_standing(lane) == rs_lane_standing(other) && device && other->rail->device &&
+	       device->speed == other->rail->device->speed && !rs_stripe_is_far_slower(lane, other);
+}
+
+void rs_lane_spread_frames(struct rs_channel *channel)
+{
+	uint32_t rank = channel->hub->site->rank, count = 0, turn;
+
+	if (rank == RS_NO_RANK || channel->peer_rank == RS_NO_RANK || !channel->primary->rail)
 		return;
-	channel->primary = best;
-	channel->eager_size = best->path->ops->eager_size;
-	rs_lane_rewind_frames(channel);
+	rs_list_for_each(lane, &channel->lanes, struct rs_lane, node)
+		count += is_alike(lane, channel->primary);
+	if (count < 2)
+		return;
+	/* Halved, since the ranks that face each other on two hosts have sums two apart. */
+	turn = (rank + channel->peer_rank) / 2 % count;
+	rs_list_for_each(lane, &channel->lanes, struct rs_lane, node) {
+		if (is_alike(lane, channel->primary) && !turn--) {
+			set_primary(channel, lane);
+			return;
+		}
+	}
 }
 
 static void free_lane(struct rs_lane *lane, bool gently)

@@ -24,8 +24,9 @@ struct rs_lane {
 	/* watch.c: the kernel's count, and for how long it has owed an acknowledgement. */
 	uint64_t delivered, round_trip;
 	uint64_t stuck_for;
-	uint64_t kept_alive; /* the period at which its link probes it; 0 if it does not */
-	uint64_t waiting_for, delivered_before_waiting, first_load;
+	uint32_t kept_alive; /* the period in ms at which its link probes it; 0 if it does not */
+	uint32_t first_load; /* when it began to wait */
+	uint64_t waiting_for, delivered_before_waiting;
 	uint64_t
 		pace; /* bytes a second lately, or UINT64_MAX if it has not been waiting for long */
 
@@ -57,6 +58,9 @@ unsigned int rs_lane_standing(const struct rs_lane *lane);
 
 /* Moves the frames to another lane, if one has a better standing than theirs. */
 void rs_lane_choose_primary(struct rs_channel *channel);
+
+/* When a lane is proven. Both ends pick the same among equals, and other pairs of ranks others. */
+void rs_lane_spread_frames(struct rs_channel *channel);
 
 bool rs_lane_any_working(const struct rs_channel *channel);
 

@@ -65,6 +65,7 @@ static void take_probe_answer(struct rs_lane *lane)
 		return;
 	rs_rail_recovered(channel, lane);
 	rs_lane_choose_primary(channel);
+	rs_lane_spread_frames(channel);
 }
 
 void rs_pulse_take(struct rs_lane *lane, struct rs_reader *reader)

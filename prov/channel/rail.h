@@ -33,9 +33,8 @@ struct rs_rail {
 	bool called_by_name; /* it opened the channel, maybe at an address that is not listed */
 	bool drained_there;  /* the peer waits for this end to close its path */
 	bool authenticated;
-	bool called_small; /* the last call asked for small packets */
 	uint8_t small_spells;
-	uint64_t small_until;	 /* calls do so before this time */
+	uint64_t small_until;	 /* calls ask for small packets before this time */
 	uint64_t sent, received; /* bytes, over all its lanes */
 
 	uint64_t urgent_at;  /* when to call, if the channel has no working path */

@@ -64,7 +64,7 @@ struct rs_site {
 
 	size_t ticking; /* channels that are watched */
 	struct rs_ip last_opened_on;
-	uint32_t rank; /* as the launcher tells it, for status reports */
+	uint32_t rank; /* as the launcher tells it */
 	/* Optional. Any of the last three may be NULL. */
 	void (*observe)(struct rs_site *site, enum rs_incident incident,
 			const struct rs_device *device, const struct rs_channel *channel,

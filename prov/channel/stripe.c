@@ -38,7 +38,7 @@ bool rs_stripe_is_far_slower(const struct rs_lane *lane, const struct rs_lane *o
 {
 	uint64_t rate = rate_of(lane);
 
-	/* A short measurement may tell only that the peer was descheduled. */
+	/* A short measurement may tell only the round trip, or that the peer was descheduled. */
 	return rate && lane->measured_time >= MEASURE_TIME / 2 &&
 	       rate * RS_FAR_SLOWER < rate_of(other);
 }
@@ -100,7 +100,8 @@ static struct rs_lane *choose_among_many(struct rs_channel *channel, uint64_t *s
 		uint64_t piece = rs_min(bytes_in(rate, PIECE_TIME), share);
 
 		piece = rs_min(*size, rs_max(piece, SMALLEST_PIECE));
-		if (!carries(lane) || lane->full || rate * RS_FAR_SLOWER < rate_of(fastest) ||
+		if (!carries(lane) || lane->full || !rate ||
+		    rs_stripe_is_far_slower(lane, fastest) ||
 		    lane->in_flight > bytes_in(rate, WINDOW_TIME + lane->round_trip) + piece ||
 		    finish_time(lane, piece) > finish_time(fastest, pending))
 			continue;

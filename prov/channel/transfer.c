@@ -90,8 +90,7 @@ RS_WARM void rs_transfer_offer(struct rs_transfer *transfer, struct rs_channel *
 	if (path && path->ops->expose && !transfer->buffer.in_order)
 		path->ops->expose(path, &transfer->buffer, &offer->exposure);
 	transfer->direct = offer->exposure.words[0];
-	/* A smaller one is offered only because the peer is behind with its receives. */
-	if (!transfer->direct && transfer->length > channel->eager_size)
+	if (!transfer->direct)
 		transfer->wanted = offer->pushed = rs_min(transfer->length, push_size(transfer));
 	channel->sources++;
 }

@@ -107,7 +107,7 @@ static bool examine(struct rs_lane *lane, uint64_t elapsed, bool *lagging)
 	lane->stuck_for = health.waiting && !moved ? prolong(lane->stuck_for, elapsed) : 0;
 	lane->stalled = lane->stuck_for >= STALL_TIME + health.round_trip;
 	if (!lane->waiting_for)
-		lane->first_load = load_of(lane);
+		lane->first_load = rs_min(load_of(lane), UINT32_MAX);
 	lane->waiting_for = prolong(lane->waiting_for, elapsed);
 	if (!health.waiting)
 		lane->pace = UINT64_MAX;
@@ -162,6 +162,14 @@ static bool is_relieved(const struct rs_lane *lane)
 	return primary->rail->role != RS_RAIL_DRAINED && primary->proven && !primary->stalled;
 }
 
+/* A stopped peer could not take the RDMA call that is to replace its only path. */
+static bool is_due_for_large_packets(const struct rs_lane *lane)
+{
+	return lane->path->small_packets && lane->channel->state == RS_CHANNEL_OPEN &&
+	       rs_channel_agenda(lane->channel)->now >= lane->rail->small_until &&
+	       (!lane->path->ops->needs_rdma || has_stand_in(lane));
+}
+
 static uint64_t heartbeat_period(const struct rs_hub *hub)
 {
 	return rs_max(rs_min(hub->peer_timeout / 8, LONGEST_HEARTBEAT), SHORTEST_HEARTBEAT);
@@ -183,7 +191,7 @@ bool rs_watch_have_probed(struct rs_path *path, const struct rs_hub *hub)
 /* Returns whether the link probes the path itself, which wakes neither process. */
 static bool leave_to_link(struct rs_lane *lane)
 {
-	uint64_t period = heartbeat_period(lane->channel->hub);
+	uint32_t period = heartbeat_period(lane->channel->hub) / RS_MILLISECOND;
 
 	if (lane->kept_alive != period && rs_watch_have_probed(lane->path, lane->channel->hub))
 		lane->kept_alive = period;
@@ -214,9 +222,7 @@ static bool tick_lane(struct rs_lane *lane, uint64_t elapsed, bool heartbeat)
 		rs_lane_abandon(lane, "it turned slow");
 		return true;
 	}
-	if (lane->rail->called_small && channel->state == RS_CHANNEL_OPEN &&
-	    rs_channel_agenda(channel)->now >= lane->rail->small_until) {
-		lane->rail->called_small = false;
+	if (is_due_for_large_packets(lane)) {
 		rs_lane_abandon(lane, NULL);
 		return true;
 	}

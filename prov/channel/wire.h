@@ -82,7 +82,7 @@ struct rs_wire_card {
 	uint8_t seal[32]; /* a keyed hash of the handshake so far, and of all that follows */
 	struct rs_identity identity;
 	struct rs_channel_id yielded; /* a channel that gave way to this one; all zero if none */
-	uint32_t rank;		      /* only to be shown; all ones if it has none */
+	uint32_t rank;		      /* only a hint; all ones if it has none */
 	uint16_t port;
 	uint16_t data_length;
 	uint8_t contact_count;

@@ -125,6 +125,7 @@ struct rs_path {
 	struct rs_rings *rings;
 	/* A hint from a frame's event: what follows had best wait for the next poll. */
 	bool pause;
+	bool small_packets; /* its owner's call asked for them */
 	/* On a link that spans hosts; known by the first frame. */
 	struct rs_ip local;
 	struct rs_ip remote;
