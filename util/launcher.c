@@ -144,7 +144,12 @@ enum rs_launcher rs_launcher_guess(void)
 	struct rs_launcher_facts facts;
 
 	rs_launcher_examine("mpiexec", &facts);
-	return facts.kind;
+	if (!*facts.other_device)
+		return facts.kind;
+	rs_note("the mpiexec in PATH is of an MPICH that was built %s and cannot use Ripstop: "
+		"a program of that MPI will run without it. Use one built with ch4:ofi",
+		facts.other_device);
+	return RS_LAUNCHER_NONE;
 }
 
 static bool is_one_of(const char *name, const char *values)

@@ -32,7 +32,10 @@ bool rs_launcher_examine(const char *program, struct rs_launcher_facts *facts);
  */
 enum rs_launcher rs_launcher_recognise(const char *program);
 
-/* The MPI of the mpiexec in PATH, if it is a known one: the best guess where none is named. */
+/*
+ * The MPI of the mpiexec in PATH, if it is a known one: the best guess where none is named.
+ * For one that cannot use libfabric, it prints a note and returns RS_LAUNCHER_NONE.
+ */
 enum rs_launcher rs_launcher_guess(void);
 
 /* Says so if this MPI keeps traffic within a host to itself. */

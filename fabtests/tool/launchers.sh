@@ -74,6 +74,18 @@ mpich_without_libfabric_is_refused() {
 	expect_match "$output" 'built --with-device=ch4:ucx and cannot use libfabric'
 }
 
+mpich_without_libfabric_is_noted_where_it_is_a_guess() {
+	fake mpich-ucx mpiexec
+	fake slurm srun
+	for command in 'run srun' env; do
+		read -r -a words <<<"$command"
+		notes=$(ripstop "${words[@]}" 2>&1 >out)
+		expect_match "$notes" 'built --with-device=ch4:ucx and cannot use Ripstop'
+		expect_no_match "$notes" 'Ripstop carries'
+		expect_match "$(cat out)" "FI_PROVIDER='?ripstop"
+	done
+}
+
 users_script_runs_only_once() {
 	printf '#!/bin/sh\necho ran >>log\n' >mpirun.sh
 	chmod +x mpirun.sh
@@ -126,6 +138,7 @@ tap_test open_mpi_starts_without_a_note ompi5
 tap_test tune_file_is_noted_under_open_mpi_4
 tap_test unknown_mpi_is_refused
 tap_test mpich_without_libfabric_is_refused
+tap_test mpich_without_libfabric_is_noted_where_it_is_a_guess
 tap_test users_script_runs_only_once
 tap_test intels_script_cannot_lose_the_provider
 tap_done
