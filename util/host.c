@@ -58,6 +58,19 @@ static const struct rs_local *best_local(const struct rs_registry *registry, con
 	return NULL;
 }
 
+/* FI_RIPSTOP_IFACE may name the RDMA device behind an address, which only verbs can tell. */
+static bool is_allowed(const struct view *view, const char *name, const struct rs_ip *ip)
+{
+	size_t count;
+	const struct rs_local *locals = rs_registry_locals(view->allowed, &count);
+
+	for (size_t i = 0; i < count && allows(view, RS_LINK_VERBS); i++)
+		if (!strcmp(locals[i].device->name, name) && rs_ip_equal(&locals[i].subnet.ip, ip))
+			return true;
+	return (rs_ip_is_v4(ip) || !rs_ip_is_link_local(ip)) &&
+	       rs_interface_filter_allows(&view->site.settings.iface, name, ip);
+}
+
 /* An IPv4 address may bear a label, "eth0:1". */
 static bool belongs_to(const struct ifaddrs *entry, const char *name)
 {
@@ -73,7 +86,6 @@ static json_t *describe_address(const struct view *view, const struct ifaddrs *e
 	struct rs_subnet subnet = { 0 };
 	struct rs_ip mask;
 	uint16_t port;
-	bool allowed;
 
 	if (!entry->ifa_addr || !entry->ifa_netmask ||
 	    !rs_ip_from_sockaddr(entry->ifa_addr, sizeof(union rs_sockaddr), &subnet.ip, &port) ||
@@ -83,12 +95,11 @@ static json_t *describe_address(const struct view *view, const struct ifaddrs *e
 	for (size_t i = subnet.prefix / 8; i < sizeof(mask.bytes); i++)
 		subnet.prefix += __builtin_popcount(mask.bytes[i]);
 
-	allowed = (rs_ip_is_v4(&subnet.ip) || !rs_ip_is_link_local(&subnet.ip)) &&
-		  rs_interface_filter_allows(&view->site.settings.iface, name, &subnet.ip);
 	if (allows(view, RS_LINK_VERBS))
 		carried = rs_rdma_find_address(view->rdma, &subnet.ip, if_nametoindex(name));
 	return json_pack("{ss si sb so}", "address", rs_ip_format(&subnet.ip, text), "prefix",
-			 rs_host_prefix(&subnet), "allowed", allowed, "rdma_port",
+			 rs_host_prefix(&subnet), "allowed", is_allowed(view, name, &subnet.ip),
+			 "rdma_port",
 			 carried ? rs_json_format("%s/%u", carried->port->device->name,
 						  carried->port->number)
 				 : json_null());

@@ -29,6 +29,42 @@ each_unused_interface_has_its_reason() {
 	expect_match "$output" '^data3 +no carrier .* unused: it has no carrier$'
 }
 
+# over_mock FUNCTION: its command sees the mock's devices. The provider is the real one.
+over_mock() {
+	mkdir util
+	cp "$RIPSTOP_BUILD/fabtests/tool/mocked" util/ripstop
+	ln -s "$RIPSTOP_BUILD/.libs" .
+	PATH=$PWD/util:$PATH
+	"$1"
+}
+
+mock_test() {
+	if [ -x "$RIPSTOP_BUILD/fabtests/tool/mocked" ]; then
+		tap_check "$1" in_lab 2 2 over_mock "$1"
+	else
+		tap_missing "$1" cmocka
+	fi
+}
+
+name_of_an_rdma_device_allows_its_interface() {
+	export MOCK_RDMA=10.77.1.1 FI_RIPSTOP_IFACE=mock0
+	expect_report 0 ripstop devices --json
+	expect_json "$uses | map(.[2])" '["active","unused"]'
+	FI_RIPSTOP_LINKS=shm,tcp expect_report 0 ripstop devices --json
+	expect_json "$uses | map(.[2])" '["unused","unused"]'
+	ulimit -l 64
+	expect_report 0 ripstop doctor --timeout 60s
+	expect_match "$output" '^ok +devices +jobs use data1 with RDMA on mock0/1$'
+	expect_match "$output" '^warning +limits +64 KiB of locked memory'
+	expect_match "$output" '^ok +links .* tcp on data1'
+	# shellcheck disable=SC2016
+	printf '#!/bin/sh\nexec agent "$1" "export MOCK_RDMA=10.77.1.2;" "$2"\n' >shell
+	chmod +x shell
+	# The provider has no mock0, so only the tcp row can work.
+	expect_report 1 ripstop ping --rsh ./shell host2 --json --size 1k --timeout 60s
+	expect_json '[.paths[] | select(.link == "tcp") | [.to.interface, .works]]' '[["data1",true]]'
+}
+
 names_from_outside_are_escaped() {
 	local name=$'a\e[2J"\xff'
 	ip link add "$name" type veth peer $'b\u00e9\u202e'
@@ -63,6 +99,7 @@ command_needs_no_libfabric_and_no_rdma_library() {
 export LC_ALL=C.UTF-8
 begin_tests "$@"
 lab_test 2 6 each_unused_interface_has_its_reason
+mock_test name_of_an_rdma_device_allows_its_interface
 tap_test names_from_outside_are_escaped
 tap_test colour_shows_only_on_a_terminal
 tap_test bad_setting_is_named
