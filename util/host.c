@@ -134,6 +134,53 @@ static const char *why_unused(const struct view *view, const char *name, const c
 	return NULL;
 }
 
+static bool has_rdma(const struct view *view, const struct rs_local *local)
+{
+	return allows(view, RS_LINK_VERBS) && local->device->rdma;
+}
+
+/* Whether @local can carry a job's traffic, in @role. */
+static bool serves_as(const struct view *view, const struct rs_local *local, enum rs_rail_role role)
+{
+	return local->device->up && local->device->kind != RS_DEVICE_LOOPBACK &&
+	       (allows(view, RS_LINK_TCP) || has_rdma(view, local)) &&
+	       rs_rail_local_role(&view->site, local) == role;
+}
+
+static bool is_far_slower(const struct view *view, const struct rs_local *local)
+{
+	size_t count;
+	const struct rs_local *locals = rs_registry_locals(view->allowed, &count);
+	uint64_t speed = local->device->speed;
+
+	for (size_t i = 0; i < count && speed && serves_as(view, local, RS_RAIL_NORMAL); i++)
+		if (serves_as(view, &locals[i], RS_RAIL_NORMAL) &&
+		    speed * RS_FAR_SLOWER < locals[i].device->speed)
+			return true;
+	return false;
+}
+
+/* As a channel ranks its rails: by role, which far too little speed lowers, and then by link. */
+static const char *why_outranked(const struct view *view, const struct rs_local *local,
+				 enum rs_rail_role role)
+{
+	size_t count;
+	const struct rs_local *locals = rs_registry_locals(view->allowed, &count);
+	bool rdma = false;
+
+	for (const struct rs_local *other = locals; other < locals + count; other++) {
+		if (other->device == local->device)
+			continue;
+		if (role == RS_RAIL_NORMAL && serves_as(view, other, RS_RAIL_PREFERRED))
+			return "FI_RIPSTOP_PREFER names another";
+		rdma |= has_rdma(view, other) && serves_as(view, other, role) &&
+			!is_far_slower(view, other);
+	}
+	if (is_far_slower(view, local))
+		return "another is far faster";
+	return rdma && !has_rdma(view, local) ? "another has RDMA" : NULL;
+}
+
 static const char *use_of(const struct view *view, const struct rs_local *local,
 			  const char **reason)
 {
@@ -149,6 +196,9 @@ static const char *use_of(const struct view *view, const struct rs_local *local,
 				  : "bridges and tunnels serve when all else fails";
 		return "standby";
 	}
+	*reason = why_outranked(view, local, role);
+	if (*reason)
+		return "standby";
 	return role == RS_RAIL_PREFERRED ? "preferred" : "active";
 }
 

@@ -65,6 +65,36 @@ name_of_an_rdma_device_allows_its_interface() {
 	expect_json '[.paths[] | select(.link == "tcp") | [.to.interface, .works]]' '[["data1",true]]'
 }
 
+# expect_uses WANTED SETTING...: the reason, or else the use, of each data link.
+expect_uses() {
+	expect_report 0 env "${@:2}" ripstop devices --json
+	expect_json "$uses | map(.[3] // .[2]) | join(\", \")" "\"$1\""
+}
+
+outranked_interface_stands_by() {
+	expect_uses 'active, another is far faster' MOCK_SPEED_data2=1000
+	expect_uses 'active, active' MOCK_SPEED_data2=1250
+	expect_uses 'active, active' MOCK_SPEED_data2=0
+	expect_uses 'FI_RIPSTOP_STANDBY names it, active' MOCK_SPEED_data2=1000 FI_RIPSTOP_STANDBY=data1
+	expect_uses 'FI_RIPSTOP_PREFER names another, preferred' MOCK_SPEED_data2=1000 FI_RIPSTOP_PREFER=data2
+	export MOCK_RDMA=10.77.1.1
+	expect_uses 'active, another has RDMA'
+	expect_uses 'preferred, another has RDMA' FI_RIPSTOP_PREFER=data1,data2
+	expect_uses 'active, active' FI_RIPSTOP_LINKS=tcp
+	expect_uses 'another is far faster, active' MOCK_SPEED_data2=100000
+	lab down data1 host1
+	expect_uses 'it is set down, active' MOCK_SPEED_data2=1000
+}
+
+slow_standby_is_still_tested() {
+	export MOCK_SPEED_data2=1000
+	expect_report 0 ripstop doctor --timeout 60s
+	expect_match "$output" '^ok +devices +jobs use data1.* data2 \(standby\)$'
+	expect_match "$output" '^ok +links .* tcp on data2'
+	expect_report 0 ripstop ping --rsh agent host2 --size 1k --timeout 60s
+	expect_match "$output" '^tcp +host1 data2 .* ok$'
+}
+
 names_from_outside_are_escaped() {
 	local name=$'a\e[2J"\xff'
 	ip link add "$name" type veth peer $'b\u00e9\u202e'
@@ -100,6 +130,8 @@ export LC_ALL=C.UTF-8
 begin_tests "$@"
 lab_test 2 6 each_unused_interface_has_its_reason
 mock_test name_of_an_rdma_device_allows_its_interface
+mock_test outranked_interface_stands_by
+mock_test slow_standby_is_still_tested
 tap_test names_from_outside_are_escaped
 tap_test colour_shows_only_on_a_terminal
 tap_test bad_setting_is_named
