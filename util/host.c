@@ -186,9 +186,13 @@ static const char *use_of(const struct view *view, const struct rs_local *local,
 {
 	enum rs_rail_role role = rs_rail_local_role(&view->site, local);
 
-	if (local->device->kind == RS_DEVICE_LOOPBACK) {
+	if (rs_ip_is_loopback(&local->subnet.ip)) {
 		*reason = "it reaches only this host";
 		return "local";
+	}
+	if (local->device->kind == RS_DEVICE_LOOPBACK) {
+		*reason = "an address on loopback serves when all else fails";
+		return "standby";
 	}
 	if (role == RS_RAIL_STANDBY) {
 		*reason = local->device->kind == RS_DEVICE_PHYSICAL

@@ -95,6 +95,25 @@ slow_standby_is_still_tested() {
 	expect_match "$output" '^tcp +host1 data2 .* ok$'
 }
 
+real_address_on_loopback_reaches_other_hosts() {
+	local host lo='.interfaces[] | select(.name == "lo") | [.use, .reason]'
+	expect_report 0 ripstop devices --json
+	expect_json "$lo" '["local","it reaches only this host"]'
+	for host in 1 2; do
+		lab on "host$host" ip -batch - <<-END
+			address flush dev data1
+			address add 10.80.0.$host/32 dev lo
+			route add 10.80.0.0/24 dev data1 src 10.80.0.$host
+		END
+	done
+	expect_report 0 ripstop devices --json
+	expect_json "$lo" '["standby","an address on loopback serves when all else fails"]'
+	expect_report 0 ripstop doctor --timeout 60s
+	expect_match "$output" '^ok +devices +jobs use lo \(standby\)$'
+	expect_report 0 ripstop ping --rsh agent host2 --size 1k --timeout 60s
+	expect_match "$output" '^auto .* ok, by tcp$'
+}
+
 names_from_outside_are_escaped() {
 	local name=$'a\e[2J"\xff'
 	ip link add "$name" type veth peer $'b\u00e9\u202e'
@@ -132,6 +151,7 @@ lab_test 2 6 each_unused_interface_has_its_reason
 mock_test name_of_an_rdma_device_allows_its_interface
 mock_test outranked_interface_stands_by
 mock_test slow_standby_is_still_tested
+lab_test 2 1 real_address_on_loopback_reaches_other_hosts
 tap_test names_from_outside_are_escaped
 tap_test colour_shows_only_on_a_terminal
 tap_test bad_setting_is_named
