@@ -51,6 +51,8 @@ void sim_host_assign_addresses(struct sim_host *host)
 			10, sim_setup.layout == SIM_ONE_SUBNET ? 0 : slot,
 			sim_setup.layout == SIM_ROUTED ? host->index : 0,
 			1 + host->index + 4 * slot + 16 * interface->impairments.readdressed });
+		if (sim_setup.adjust)
+			sim_setup.adjust(interface);
 	}
 }
 

@@ -27,11 +27,15 @@ enum sim_layout {
 	SIM_LAYOUT_COUNT,
 };
 
+struct sim_interface;
+
 /* What all hosts of a run have in common. */
 struct sim_setup {
 	size_t host_count, cable_count;
 	struct sim_cable cables[SIM_CABLE_LIMIT];
 	enum sim_layout layout;
+	/* Optional: changes the address or the device that the layout gives an interface. */
+	void (*adjust)(struct sim_interface *interface);
 	bool has_bridge;  /* for containers, with the same address on every host */
 	bool has_rdma;	  /* a second link, which is the better one, on every cable */
 	bool parks;	  /* processes are so short of descriptors that they park what they can */

@@ -260,10 +260,32 @@ static uint64_t speed_of(const struct rs_channel *channel, const struct rs_rail 
 	return here && there ? rs_min(here, there) : here | there;
 }
 
+static bool leads(const struct rs_pin *item, const struct rs_ip *from, const struct rs_ip *to)
+{
+	return (!item->has_source || rs_subnet_contains(&item->source, from)) &&
+	       rs_subnet_contains(&item->destination, to);
+}
+
+/* Both ends find the same, even where the pin has an address of only one. */
+static bool is_pinned(const struct rs_channel *channel, const struct rs_rail *rail)
+{
+	const struct rs_pins *pins = &channel->hub->site->settings.paths;
+
+	for (size_t i = 0; i < pins->count; i++) {
+		if (leads(&pins->items[i], &rail->local, &rail->remote) ||
+		    leads(&pins->items[i], &rail->remote, &rail->local))
+			return true;
+	}
+	return false;
+}
+
 static void give_roles(struct rs_channel *channel)
 {
 	uint64_t fastest = 0;
+	bool pinned = false;
 
+	rs_list_for_each(rail, &channel->rails, struct rs_rail, node)
+		pinned |= rail->authenticated && is_pinned(channel, rail);
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
 		const struct rs_local *local = rs_site_find_local(channel->hub->site, &rail->local);
 		const struct rs_wire_contact *contact = find_contact(channel, &rail->remote);
@@ -272,6 +294,8 @@ static void give_roles(struct rs_channel *channel)
 		unsigned int there = contact ? contact->role : RS_RAIL_NORMAL;
 		unsigned int worse = rs_min(rs_max(here, there), RS_RAIL_DRAINED);
 
+		if (pinned && !is_pinned(channel, rail))
+			worse = rs_max(worse, RS_RAIL_STANDBY);
 		rail->role = worse >= RS_RAIL_STANDBY ? worse : rs_min(here, there);
 		rail->drained_there = there >= RS_RAIL_DRAINED;
 		if (rail->authenticated && rail->role == RS_RAIL_NORMAL)

@@ -1,0 +1,80 @@
+/* pairing.c: finding the right rails between hosts whose first or plainest pair is a poor one. */
+#include <stdlib.h>
+
+#include "scenario.h"
+
+#define PATH_LIMIT 32
+
+static void set(const char *name, const char *value)
+{
+	setenv(name, value, 1);
+	sim_check(!rs_settings_load(&sim_setup.settings), "%s is refused", name);
+	unsetenv(name);
+}
+
+static void start(uint64_t time)
+{
+	sim_traffic_start(sim_seeds_flow);
+	sim_pass(time);
+}
+
+static size_t cable_of(size_t host, const struct rs_ip *ip)
+{
+	return sim_host_find_address(&sim_hosts[host], ip)->cable;
+}
+
+/* The bit of the rail from one interface of host 0 to one of host 1. */
+static unsigned int rail(size_t from, size_t to)
+{
+	return 1U << (4 * from + to);
+}
+
+/* Fails the run unless exactly @rails are active, at both ends. */
+static void check_active(unsigned int rails)
+{
+	for (size_t host = 0; host < 2; host++) {
+		struct rs_path_status paths[PATH_LIMIT];
+		size_t count = rs_endpoint_paths(&sim_traffic.ends[host].party.endpoint, paths,
+						 PATH_LIMIT);
+		unsigned int active = 0;
+
+		sim_check(count <= PATH_LIMIT, "host %zu has %zu rails", host, count);
+		for (const struct rs_path_status *path = paths; path < paths + count; path++) {
+			if (path->state == RS_PATH_ACTIVE)
+				active |= rail(cable_of(0, host ? &path->remote : &path->local),
+					       cable_of(1, host ? &path->local : &path->remote));
+		}
+		sim_check(active == rails, "host %zu uses rails %#x, not %#x", host, active, rails);
+	}
+}
+
+static void give_ipv6(struct sim_interface *interface)
+{
+	interface->ip =
+		(struct rs_ip){ { 0xfd, interface->cable, [15] = 1 + interface->host->index } };
+}
+
+/* A name has room for two IPv6 addresses. */
+static void pin_that_the_name_has_no_room_for_carries_all(void)
+{
+	static const char *const pins[] = { "fd02::/64", "ip:fd02::2", "ip:fd02::1@ip:fd02::2" };
+
+	sim_traffic_choose_setup((const uint64_t[]){ 1000, 1000, 1000, 0 });
+	sim_setup.adjust = give_ipv6;
+	set("FI_RIPSTOP_PATHS", pins[sim_below(rs_count_of(pins))]);
+	start(500 * MS);
+	check_active(rail(2, 2));
+	sim_traffic_drain();
+}
+
+/* An argument, which may hold wildcards, selects scenarios by name. */
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		SCENARIO(pin_that_the_name_has_no_room_for_carries_all),
+	};
+
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
