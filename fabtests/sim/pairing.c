@@ -67,11 +67,22 @@ static void pin_that_the_name_has_no_room_for_carries_all(void)
 	sim_traffic_drain();
 }
 
+/* The default route is through eth0, and the peer's best address is that of its eth1. */
+static void first_call_does_not_keep_the_fast_interfaces_apart(void)
+{
+	sim_traffic_choose_setup((const uint64_t[]){ 1000, 100000, 0 });
+	sim_setup.layout = SIM_ROUTED;
+	start(500 * MS);
+	check_active(rail(1, 1));
+	sim_traffic_drain();
+}
+
 /* An argument, which may hold wildcards, selects scenarios by name. */
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		SCENARIO(pin_that_the_name_has_no_room_for_carries_all),
+		SCENARIO(first_call_does_not_keep_the_fast_interfaces_apart),
 	};
 
 	if (argc > 1)

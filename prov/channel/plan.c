@@ -1,21 +1,27 @@
 /*
  * plan.c: pairing the addresses of two ends into rails.
  *
- * For each link, a device is on one rail at most. Pairs that have worked, on any link, come first,
+ * For each link, a rail claims its two devices. Pairs that have worked, on any link, come first,
  * then those in one subnet, then what is left of the physical devices, in order, for routed
- * networks. A channel with no working path also tries every other address of the peer, by whatever
- * route there is.
+ * networks. Only a routed pair that is worth more shares a device with one of those. A channel with
+ * no working path also tries every other address of the peer, by whatever route there is.
  */
 #include "channel/caller.h"
 #include "channel/rail.h"
 
 #define HISTORY_LIMIT 16
 
+enum pass {
+	IN_ONE_SUBNET,
+	ROUTED,
+	ROUTED_IF_BETTER,
+};
+
 struct plan {
 	struct rs_channel *channel;
 	const struct rs_site *site;
 	struct rs_link *link;
-	bool remote_taken[UINT8_MAX + 1];
+	uint32_t remote_claims[UINT8_MAX + 1];
 };
 
 static bool is_marked(const struct rs_interface_filter *filter, const struct rs_local *local)
@@ -58,13 +64,6 @@ bool rs_rail_may_call_on(const struct rs_channel *channel, const struct rs_link 
 	return rs_hub_may_carry(channel->hub, link);
 }
 
-static bool is_drained(const struct plan *plan, const struct rs_device *device,
-		       const struct rs_wire_contact *contact)
-{
-	return (device && rs_site_is_drained(plan->site, device->name)) ||
-	       (contact && contact->role >= RS_RAIL_DRAINED);
-}
-
 /* Whether both ends have the link there. Either may be NULL, where it is not known. */
 static bool has_link(const struct plan *plan, const struct rs_local *local,
 		     const struct rs_wire_contact *contact)
@@ -76,15 +75,41 @@ static bool has_link(const struct plan *plan, const struct rs_local *local,
 	return links & (1U << plan->link->ops->id);
 }
 
-/* A drained rail leaves the device at its other end to another. */
-static bool local_is_taken(const struct plan *plan, const struct rs_local *local)
+static uint64_t speed_between(const struct rs_device *device, const struct rs_wire_contact *contact)
 {
-	rs_list_for_each(rail, &plan->channel->rails, struct rs_rail, node) {
-		if (rail->wanted && rail->link == plan->link && rail->device == local->device &&
-		    !is_drained(plan, rail->device, find_contact(plan->channel, &rail->remote)))
-			return true;
+	uint64_t here = device ? device->speed / 1000000 : 0;
+	uint64_t there = contact ? contact->megabits : 0;
+
+	return here && there ? rs_min(here, there) : here | there;
+}
+
+/* By its worse end. A drained pair has none, and so leaves the device at its other end free. */
+static uint32_t worth_of(const struct plan *plan, const struct rs_local *local,
+			 const struct rs_wire_contact *contact)
+{
+	unsigned int here = local ? rs_rail_local_role(plan->site, local) : RS_RAIL_NORMAL;
+
+	switch (rs_max(here, contact ? contact->role : RS_RAIL_NORMAL)) {
+	case RS_RAIL_PREFERRED:
+		return UINT32_MAX;
+	case RS_RAIL_NORMAL:
+		return 2 + rs_min(speed_between(local ? local->device : NULL, contact), INT32_MAX);
+	case RS_RAIL_STANDBY:
+		return 1;
+	default:
+		return 0;
 	}
-	return false;
+}
+
+static uint32_t claim_on(const struct plan *plan, const struct rs_local *local)
+{
+	uint32_t claim = 0;
+
+	rs_list_for_each(rail, &plan->channel->rails, struct rs_rail, node) {
+		if (rail->link == plan->link && rail->device == local->device)
+			claim = rs_max(claim, rail->claim);
+	}
+	return claim;
 }
 
 static void want(struct plan *plan, const struct rs_ip *local, const struct rs_ip *remote,
@@ -94,11 +119,12 @@ static void want(struct plan *plan, const struct rs_ip *local, const struct rs_i
 	const struct rs_wire_contact *contact = find_contact(channel, remote);
 	const struct rs_local *known = rs_site_find_local(plan->site, local);
 	unsigned int streams = channel->opened && known ? plan->site->settings.streams : 1;
+	uint32_t claim = worth_of(plan, known, contact);
 
 	if (!has_link(plan, known, contact))
 		return;
-	if (contact && !is_drained(plan, known ? known->device : NULL, contact))
-		plan->remote_taken[contact->device] = true;
+	if (contact && claim > plan->remote_claims[contact->device])
+		plan->remote_claims[contact->device] = claim;
 	for (unsigned int stream = 0; stream < streams; stream++) {
 		struct rs_rail *rail = rs_rail_get(channel, plan->link, local, remote, stream);
 
@@ -107,6 +133,7 @@ static void want(struct plan *plan, const struct rs_ip *local, const struct rs_i
 			return;
 		}
 		rail->wanted = true;
+		rail->claim = claim;
 		rail->binds = known &&
 			      (routed || rs_site_is_ambiguous(plan->site, known->device, remote));
 	}
@@ -137,12 +164,15 @@ static bool is_usable(const struct plan *plan, const struct rs_local *local,
 }
 
 static bool is_free(const struct plan *plan, const struct rs_local *local,
-		    const struct rs_wire_contact *contact)
+		    const struct rs_wire_contact *contact, enum pass pass)
 {
+	uint32_t claim = rs_max(claim_on(plan, local), plan->remote_claims[contact->device]);
+
+	if (claim && pass != ROUTED_IF_BETTER)
+		return false;
 	/* An address that this host has too, such as a container bridge's, leads back here. */
 	return is_usable(plan, local, contact) && local->device->kind != RS_DEVICE_LOOPBACK &&
-	       !plan->remote_taken[contact->device] && !local_is_taken(plan, local) &&
-	       has_link(plan, local, contact) && !is_drained(plan, local->device, contact) &&
+	       has_link(plan, local, contact) && worth_of(plan, local, contact) > claim &&
 	       !rs_site_find_local(plan->site, &contact->ip);
 }
 
@@ -155,9 +185,10 @@ static bool shares_a_subnet(const struct plan *plan, const struct rs_ip *remote)
 	return false;
 }
 
-static void pair(struct plan *plan, bool routed)
+static void pair(struct plan *plan, enum pass pass)
 {
 	const struct rs_channel *channel = plan->channel;
+	bool routed = pass != IN_ONE_SUBNET;
 
 	for (size_t i = 0; i < plan->site->local_count; i++) {
 		const struct rs_local *local = &plan->site->locals[i];
@@ -168,7 +199,7 @@ static void pair(struct plan *plan, bool routed)
 						     !shares_a_subnet(plan, &contact->ip)
 					   : rs_subnet_contains(&local->subnet, &contact->ip);
 
-			if (fits && is_free(plan, local, contact))
+			if (fits && is_free(plan, local, contact, pass))
 				want(plan, &local->subnet.ip, &contact->ip, routed);
 		}
 	}
@@ -193,7 +224,7 @@ static bool pin(struct plan *plan, const struct rs_subnet *from, const struct rs
 			if (is_usable(plan, local, contact) &&
 			    (from ? rs_subnet_contains(from, &local->subnet.ip)
 				  : rs_subnet_contains(&local->subnet, &contact->ip)) &&
-			    (!source || local_is_taken(plan, source)))
+			    (!source || claim_on(plan, source)))
 				source = local;
 		}
 		if (source || !from) {
@@ -253,11 +284,7 @@ static void add_last_resorts(struct plan *plan, bool own_addresses)
 
 static uint64_t speed_of(const struct rs_channel *channel, const struct rs_rail *rail)
 {
-	const struct rs_wire_contact *contact = find_contact(channel, &rail->remote);
-	uint64_t here = rail->device ? rail->device->speed / 1000000 : 0;
-	uint64_t there = contact ? contact->megabits : 0;
-
-	return here && there ? rs_min(here, there) : here | there;
+	return speed_between(rail->device, find_contact(channel, &rail->remote));
 }
 
 static bool leads(const struct rs_pin *item, const struct rs_ip *from, const struct rs_ip *to)
@@ -339,9 +366,12 @@ static void plan_link(struct rs_channel *channel, struct rs_link *link, bool des
 	keep_what_has_worked(&plan);
 	if (follow_pins(&plan))
 		return;
-	pair(&plan, false);
-	if (channel->opened)
-		pair(&plan, true);
+	pair(&plan, IN_ONE_SUBNET);
+	if (channel->opened) {
+		pair(&plan, ROUTED);
+		/* The first call may have gone from a slow device to the peer's fast one. */
+		pair(&plan, ROUTED_IF_BETTER);
+	}
 	if (desperate) {
 		add_last_resorts(&plan, false);
 		add_last_resorts(&plan, true);
@@ -351,8 +381,10 @@ static void plan_link(struct rs_channel *channel, struct rs_link *link, bool des
 void rs_rail_plan(struct rs_channel *channel, bool desperate)
 {
 	channel->planned = true;
-	rs_list_for_each(rail, &channel->rails, struct rs_rail, node)
+	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
 		rail->wanted = false;
+		rail->claim = 0;
+	}
 	for (int id = 0; id < RS_LINK_COUNT; id++) {
 		if (rs_rail_may_call_on(channel, channel->hub->links[id]))
 			plan_link(channel, channel->hub->links[id], desperate);
