@@ -77,12 +77,53 @@ static void first_call_does_not_keep_the_fast_interfaces_apart(void)
 	sim_traffic_drain();
 }
 
+static enum rs_device_kind last_kind;
+
+/* eth0 is on a management network, with one subnet for all hosts. */
+static void flatten_first(struct sim_interface *interface)
+{
+	if (!interface->cable)
+		interface->ip = rs_ip_from_v4((uint8_t[]){ 10, 0, 0, 1 + interface->host->index });
+	if (interface->cable == sim_setup.cable_count - 1)
+		interface->device.kind = last_kind;
+}
+
+static void choose_routed(enum rs_device_kind kind)
+{
+	sim_traffic_choose_setup((const uint64_t[]){ 1000, 100000, 100000, 0 });
+	sim_setup.layout = SIM_ROUTED;
+	sim_setup.adjust = flatten_first;
+	sim_setup.has_bridge = true;
+	last_kind = kind;
+}
+
+static void check_preferred(enum rs_device_kind kind)
+{
+	choose_routed(kind);
+	set("FI_RIPSTOP_PREFER", "eth2,lo");
+	start(300 * MS);
+	check_active(rail(2, 2));
+	sim_traffic_drain();
+}
+
+static void preferred_bridge_is_paired_across_routers(void)
+{
+	check_preferred(RS_DEVICE_BRIDGE);
+}
+
+static void preferred_address_on_loopback_is_paired_across_routers(void)
+{
+	check_preferred(RS_DEVICE_LOOPBACK);
+}
+
 /* An argument, which may hold wildcards, selects scenarios by name. */
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		SCENARIO(pin_that_the_name_has_no_room_for_carries_all),
 		SCENARIO(first_call_does_not_keep_the_fast_interfaces_apart),
+		SCENARIO(preferred_bridge_is_paired_across_routers),
+		SCENARIO(preferred_address_on_loopback_is_paired_across_routers),
 	};
 
 	if (argc > 1)

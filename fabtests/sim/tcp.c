@@ -362,7 +362,8 @@ static struct sim_interface *route(struct sim_host *host, const struct rs_call *
 	sim_for_each_interface(interface, host) {
 		struct rs_subnet subnet = { interface->ip, 120 };
 
-		if (interface->impairments.disabled)
+		if (interface->impairments.disabled ||
+		    (call->device && interface->device.kind == RS_DEVICE_LOOPBACK))
 			continue;
 		if (call->device ? call->device == interface->device.index
 				 : rs_subnet_contains(&subnet, &call->remote))

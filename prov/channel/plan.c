@@ -2,17 +2,20 @@
  * plan.c: pairing the addresses of two ends into rails.
  *
  * For each link, a rail claims its two devices. Pairs that have worked, on any link, come first,
- * then those in one subnet, then what is left of the physical devices, in order, for routed
- * networks. Only a routed pair that is worth more shares a device with one of those. A channel with
- * no working path also tries every other address of the peer, by whatever route there is.
+ * then those in one subnet, then what is left of the preferred and the physical devices, in order,
+ * for routed networks. Only a routed pair that is worth more shares a device with one of those.
+ * A channel with no working path also tries every other address of the peer, by whatever route
+ * there is.
  */
 #include "channel/caller.h"
 #include "channel/rail.h"
 
 #define HISTORY_LIMIT 16
+#define PREFERRED_WORTH UINT32_MAX
 
 enum pass {
 	IN_ONE_SUBNET,
+	ROUTED_IF_PREFERRED, /* at both ends */
 	ROUTED,
 	ROUTED_IF_BETTER,
 };
@@ -91,7 +94,7 @@ static uint32_t worth_of(const struct plan *plan, const struct rs_local *local,
 
 	switch (rs_max(here, contact ? contact->role : RS_RAIL_NORMAL)) {
 	case RS_RAIL_PREFERRED:
-		return UINT32_MAX;
+		return PREFERRED_WORTH;
 	case RS_RAIL_NORMAL:
 		return 2 + rs_min(speed_between(local ? local->device : NULL, contact), INT32_MAX);
 	case RS_RAIL_STANDBY:
@@ -113,7 +116,7 @@ static uint32_t claim_on(const struct plan *plan, const struct rs_local *local)
 }
 
 static void want(struct plan *plan, const struct rs_ip *local, const struct rs_ip *remote,
-		 bool routed)
+		 bool binds)
 {
 	struct rs_channel *channel = plan->channel;
 	const struct rs_wire_contact *contact = find_contact(channel, remote);
@@ -134,8 +137,8 @@ static void want(struct plan *plan, const struct rs_ip *local, const struct rs_i
 		}
 		rail->wanted = true;
 		rail->claim = claim;
-		rail->binds = known &&
-			      (routed || rs_site_is_ambiguous(plan->site, known->device, remote));
+		rail->binds =
+			known && (binds || rs_site_is_ambiguous(plan->site, known->device, remote));
 	}
 }
 
@@ -163,16 +166,26 @@ static bool is_usable(const struct plan *plan, const struct rs_local *local,
 	       rs_ip_is_v4(&local->subnet.ip) == rs_ip_is_v4(&contact->ip);
 }
 
+static bool may_route(const struct plan *plan, const struct rs_local *local)
+{
+	return local->device->kind == RS_DEVICE_PHYSICAL ||
+	       (rs_rail_local_role(plan->site, local) == RS_RAIL_PREFERRED &&
+		!rs_ip_is_loopback(&local->subnet.ip));
+}
+
 static bool is_free(const struct plan *plan, const struct rs_local *local,
 		    const struct rs_wire_contact *contact, enum pass pass)
 {
 	uint32_t claim = rs_max(claim_on(plan, local), plan->remote_claims[contact->device]);
 
-	if (claim && pass != ROUTED_IF_BETTER)
+	if (pass == ROUTED_IF_PREFERRED ? worth_of(plan, local, contact) < PREFERRED_WORTH
+					: claim && pass != ROUTED_IF_BETTER)
+		return false;
+	if (local->device->kind == RS_DEVICE_LOOPBACK && !may_route(plan, local))
 		return false;
 	/* An address that this host has too, such as a container bridge's, leads back here. */
-	return is_usable(plan, local, contact) && local->device->kind != RS_DEVICE_LOOPBACK &&
-	       has_link(plan, local, contact) && worth_of(plan, local, contact) > claim &&
+	return is_usable(plan, local, contact) && has_link(plan, local, contact) &&
+	       worth_of(plan, local, contact) > claim &&
 	       !rs_site_find_local(plan->site, &contact->ip);
 }
 
@@ -192,15 +205,17 @@ static void pair(struct plan *plan, enum pass pass)
 
 	for (size_t i = 0; i < plan->site->local_count; i++) {
 		const struct rs_local *local = &plan->site->locals[i];
+		/* No packet leaves through loopback or a dummy, which only holds the address. */
+		bool binds = routed && local->device->kind <= RS_DEVICE_BRIDGE;
 
 		for (size_t j = 0; j < channel->contact_count; j++) {
 			const struct rs_wire_contact *contact = &channel->contacts[j];
-			bool fits = routed ? local->device->kind == RS_DEVICE_PHYSICAL &&
+			bool fits = routed ? may_route(plan, local) &&
 						     !shares_a_subnet(plan, &contact->ip)
 					   : rs_subnet_contains(&local->subnet, &contact->ip);
 
 			if (fits && is_free(plan, local, contact, pass))
-				want(plan, &local->subnet.ip, &contact->ip, routed);
+				want(plan, &local->subnet.ip, &contact->ip, binds);
 		}
 	}
 }
@@ -368,6 +383,7 @@ static void plan_link(struct rs_channel *channel, struct rs_link *link, bool des
 		return;
 	pair(&plan, IN_ONE_SUBNET);
 	if (channel->opened) {
+		pair(&plan, ROUTED_IF_PREFERRED);
 		pair(&plan, ROUTED);
 		/* The first call may have gone from a slow device to the peer's fast one. */
 		pair(&plan, ROUTED_IF_BETTER);
