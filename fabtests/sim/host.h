@@ -36,6 +36,8 @@ struct sim_setup {
 	enum sim_layout layout;
 	/* Optional: changes the address or the device that the layout gives an interface. */
 	void (*adjust)(struct sim_interface *interface);
+	/* Optional: whether the routers join two interfaces. */
+	bool (*joins)(const struct sim_interface *from, const struct sim_interface *to);
 	bool has_bridge;  /* for containers, with the same address on every host */
 	bool has_rdma;	  /* a second link, which is the better one, on every cable */
 	bool parks;	  /* processes are so short of descriptors that they park what they can */

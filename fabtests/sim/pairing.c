@@ -116,6 +116,64 @@ static void preferred_address_on_loopback_is_paired_across_routers(void)
 	check_preferred(RS_DEVICE_LOOPBACK);
 }
 
+static unsigned int joined;
+
+static bool joins(const struct sim_interface *from, const struct sim_interface *to)
+{
+	return joined &
+	       (from->host->index ? rail(to->cable, from->cable) : rail(from->cable, to->cable));
+}
+
+static void choose_joined(unsigned int rails)
+{
+	choose_routed(RS_DEVICE_PHYSICAL);
+	sim_setup.joins = joins;
+	joined = rail(0, 0) | rails;
+}
+
+static void routed_interfaces_in_opposite_order_are_paired(void)
+{
+	choose_joined(rail(1, 2) | rail(2, 1));
+	start(5 * RS_SECOND);
+	check_active(rail(1, 2) | rail(2, 1));
+	sim_traffic_drain();
+}
+
+static void interface_that_leads_nowhere_gives_way(void)
+{
+	choose_joined(rail(2, 1));
+	set("FI_RIPSTOP_STREAMS", sim_chance(50) ? "1" : "3");
+	start(5 * RS_SECOND);
+	check_active(rail(2, 1));
+	sim_traffic_drain();
+}
+
+static void check_late_cable(unsigned int rails)
+{
+	static const struct sim_flow trickle = { .size = 8, .window = 1, .pause = 100 * MS };
+
+	sim_traffic_start(&trickle);
+	sim_pass(20 * RS_SECOND);
+	check_active(rail(0, 0));
+	joined |= rails;
+	sim_pass(61 * RS_SECOND);
+	check_active(rails);
+	sim_traffic_drain();
+}
+
+static void pairs_that_all_failed_are_tried_again(void)
+{
+	choose_joined(0);
+	check_late_cable(rail(sim_between(1, 2), sim_between(1, 2)));
+}
+
+static void standby_that_answers_does_not_keep_a_late_pair_apart(void)
+{
+	choose_joined(rail(1, 2));
+	last_kind = RS_DEVICE_TUNNEL;
+	check_late_cable(rail(1, 1));
+}
+
 /* An argument, which may hold wildcards, selects scenarios by name. */
 int main(int argc, char **argv)
 {
@@ -124,6 +182,10 @@ int main(int argc, char **argv)
 		SCENARIO(first_call_does_not_keep_the_fast_interfaces_apart),
 		SCENARIO(preferred_bridge_is_paired_across_routers),
 		SCENARIO(preferred_address_on_loopback_is_paired_across_routers),
+		SCENARIO(routed_interfaces_in_opposite_order_are_paired),
+		SCENARIO(interface_that_leads_nowhere_gives_way),
+		SCENARIO(pairs_that_all_failed_are_tried_again),
+		SCENARIO(standby_that_answers_does_not_keep_a_late_pair_apart),
 	};
 
 	if (argc > 1)

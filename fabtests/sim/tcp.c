@@ -53,6 +53,8 @@ static struct sim_interface *destination_of(const struct sim_socket *socket)
 	sim_for_each_host(host) {
 		struct sim_interface *holder = sim_host_find_address(host, &socket->remote);
 
+		if (holder && sim_setup.joins && !sim_setup.joins(socket->interface, holder))
+			continue;
 		if (holder &&
 		    (sim_setup.layout == SIM_SUBNET_EACH ? holder->cable == cable
 							 : holder->cable < sim_setup.cable_count))

@@ -120,6 +120,7 @@ void rs_dial_failed(struct rs_channel *channel, struct rs_rail *rail, int error)
 		rail->error_at = channel->age;
 	}
 	rail->failures += rail->failures < UINT8_MAX;
+	rs_rail_doubt(channel, rail);
 	rail->urgent_at = now + rs_dial_jitter(channel, doubled(FIRST_RETRY, rail->failures,
 								urgent_period(channel)));
 	limit = rail->authenticated ? RETRY_LIMIT_KNOWN : RETRY_LIMIT_UNTRIED;

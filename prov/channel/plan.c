@@ -4,8 +4,8 @@
  * For each link, a rail claims its two devices. Pairs that have worked, on any link, come first,
  * then those in one subnet, then what is left of the preferred and the physical devices, in order,
  * for routed networks. Only a routed pair that is worth more shares a device with one of those.
- * A channel with no working path also tries every other address of the peer, by whatever route
- * there is.
+ * A routed pair that only fails gives up its claim. A channel with no working path also tries every
+ * other address of the peer, by whatever route there is.
  */
 #include "channel/caller.h"
 #include "channel/rail.h"
@@ -198,6 +198,23 @@ static bool shares_a_subnet(const struct plan *plan, const struct rs_ip *remote)
 	return false;
 }
 
+/* A fruitless pair is still called now and then, on one stream: its cable may yet be plugged in. */
+static void guess(struct plan *plan, const struct rs_local *local, const struct rs_ip *remote)
+{
+	struct rs_rail *rail = rs_rail_get(plan->channel, plan->link, &local->subnet.ip, remote, 0);
+	/* No packet leaves through loopback or a dummy, which only holds the address. */
+	bool binds = local->device->kind <= RS_DEVICE_BRIDGE;
+
+	if (!rail) {
+		plan->channel->planned = false;
+		return;
+	}
+	rail->guessed = rail->wanted = true;
+	rail->binds = binds;
+	if (!rail->fruitless)
+		want(plan, &local->subnet.ip, remote, binds);
+}
+
 static void pair(struct plan *plan, enum pass pass)
 {
 	const struct rs_channel *channel = plan->channel;
@@ -205,8 +222,6 @@ static void pair(struct plan *plan, enum pass pass)
 
 	for (size_t i = 0; i < plan->site->local_count; i++) {
 		const struct rs_local *local = &plan->site->locals[i];
-		/* No packet leaves through loopback or a dummy, which only holds the address. */
-		bool binds = routed && local->device->kind <= RS_DEVICE_BRIDGE;
 
 		for (size_t j = 0; j < channel->contact_count; j++) {
 			const struct rs_wire_contact *contact = &channel->contacts[j];
@@ -214,8 +229,12 @@ static void pair(struct plan *plan, enum pass pass)
 						     !shares_a_subnet(plan, &contact->ip)
 					   : rs_subnet_contains(&local->subnet, &contact->ip);
 
-			if (fits && is_free(plan, local, contact, pass))
-				want(plan, &local->subnet.ip, &contact->ip, binds);
+			if (!fits || !is_free(plan, local, contact, pass))
+				continue;
+			if (routed)
+				guess(plan, local, &contact->ip);
+			else
+				want(plan, &local->subnet.ip, &contact->ip, false);
 		}
 	}
 }
@@ -271,7 +290,7 @@ static bool follow_pins(struct plan *plan)
 static bool is_covered(const struct plan *plan, const struct rs_ip *remote)
 {
 	rs_list_for_each(rail, &plan->channel->rails, struct rs_rail, node) {
-		if (rail->wanted && rail->link == plan->link && !rail->binds &&
+		if (rail->wanted && rail->link == plan->link && !rail->binds && !rail->guessed &&
 		    rs_ip_equal(&rail->remote, remote))
 			return true;
 	}
@@ -364,10 +383,16 @@ static bool awaits_a_verdict(const struct rs_channel *channel, const struct rs_r
 static void sweep(struct rs_channel *channel)
 {
 	size_t history = 0;
+	bool searching = false;
 
+	rs_list_for_each(rail, &channel->rails, struct rs_rail, node)
+		searching |= rail->guessed && !rail->fruitless;
 	rs_list_for_each_safe(rail, &channel->rails, struct rs_rail, node) {
 		bool remembered = rail->authenticated && !(rail->device && rail->device->gone);
 
+		/* Or else the search would come back to it. */
+		if (searching && rail->fruitless)
+			continue;
 		if (!rail->wanted && !rail->lane && !awaits_a_verdict(channel, rail) &&
 		    !(remembered && ++history <= HISTORY_LIMIT))
 			rs_rail_free(channel, rail);
@@ -398,7 +423,7 @@ void rs_rail_plan(struct rs_channel *channel, bool desperate)
 {
 	channel->planned = true;
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
-		rail->wanted = false;
+		rail->wanted = rail->guessed = false;
 		rail->claim = 0;
 	}
 	for (int id = 0; id < RS_LINK_COUNT; id++) {

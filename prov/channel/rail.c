@@ -16,6 +16,8 @@
 /* Large packets are tried again after so long, and after eight times as long if they get lost. */
 #define FIRST_SMALL_SPELL (60 * RS_SECOND)
 #define MOST_SMALL_SPELLS 3
+/* The last of so many calls is not bound to the device. */
+#define GUESS_TRIES 4
 
 static void set_device(struct rs_rail *rail, struct rs_device *device)
 {
@@ -94,6 +96,7 @@ void rs_rail_attached(struct rs_channel *channel, struct rs_rail *rail, struct r
 {
 	rail->lane = lane;
 	rail->authenticated = rail->wanted = true;
+	rail->fruitless = false;
 	if (!channel->opened && channel->lead) {
 		rail->called_by_name = true;
 		channel->hub->site->last_opened_on = rail->local;
@@ -150,6 +153,22 @@ void rs_rail_failed(struct rs_channel *channel, const struct rs_lane *lane, cons
 		return;
 	rs_site_observe(channel->hub->site, RS_INCIDENT_PATH_FAILED, rail->device, channel, why);
 	rs_rail_stuck(channel, lane, why);
+}
+
+void rs_rail_doubt(struct rs_channel *channel, struct rs_rail *rail)
+{
+	size_t count = 0;
+
+	if (!rail->guessed || rail->fruitless || rail->authenticated ||
+	    rail->failures < GUESS_TRIES)
+		return;
+	rs_list_for_each(other, &channel->rails, struct rs_rail, node)
+		count++;
+	/* The search must leave room for rails that work, and for last resorts. */
+	if (count >= RS_RAIL_LIMIT / 2)
+		return;
+	rail->fruitless = true;
+	channel->planned = false;
 }
 
 void rs_rail_lost_large_packet(struct rs_channel *channel, struct rs_rail *rail)

@@ -34,6 +34,8 @@ struct rs_rail {
 	bool called_by_name; /* it opened the channel, maybe at an address that is not listed */
 	bool drained_there;  /* the peer waits for this end to close its path */
 	bool authenticated;
+	bool guessed;	/* the plan has it as a routed pair, which may lead nowhere */
+	bool fruitless; /* such a pair has only ever failed, and claims no device */
 	uint8_t small_spells;
 	uint64_t small_until;	 /* calls ask for small packets before this time */
 	uint64_t sent, received; /* bytes, over all its lanes */
@@ -69,6 +71,9 @@ void rs_rail_recovered(struct rs_channel *channel, const struct rs_lane *lane);
 /* The lane is kept, for want of another, though nothing has got through it for a while. */
 void rs_rail_stuck(struct rs_channel *channel, const struct rs_lane *lane, const char *why);
 void rs_rail_failed(struct rs_channel *channel, const struct rs_lane *lane, const char *why);
+
+/* A call has failed. If the rail is a guess that keeps failing, others get their turn. */
+void rs_rail_doubt(struct rs_channel *channel, struct rs_rail *rail);
 
 /* It may have a wrong MTU, or just have lost a packet. */
 void rs_rail_lost_large_packet(struct rs_channel *channel, struct rs_rail *rail);
