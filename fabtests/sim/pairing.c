@@ -5,6 +5,8 @@
 
 #define PATH_LIMIT 32
 
+static enum rs_device_kind last_kind;
+
 static void set(const char *name, const char *value)
 {
 	setenv(name, value, 1);
@@ -52,19 +54,32 @@ static void give_ipv6(struct sim_interface *interface)
 {
 	interface->ip =
 		(struct rs_ip){ { 0xfd, interface->cable, [15] = 1 + interface->host->index } };
+	if (interface->cable == 2)
+		interface->device.kind = last_kind;
 }
 
 /* A name has room for two IPv6 addresses. */
-static void pin_that_the_name_has_no_room_for_carries_all(void)
+static void check_pin(enum rs_device_kind kind)
 {
 	static const char *const pins[] = { "fd02::/64", "ip:fd02::2", "ip:fd02::1@ip:fd02::2" };
 
 	sim_traffic_choose_setup((const uint64_t[]){ 1000, 1000, 1000, 0 });
 	sim_setup.adjust = give_ipv6;
+	last_kind = kind;
 	set("FI_RIPSTOP_PATHS", pins[sim_below(rs_count_of(pins))]);
 	start(500 * MS);
 	check_active(rail(2, 2));
 	sim_traffic_drain();
+}
+
+static void pin_that_the_name_has_no_room_for_carries_all(void)
+{
+	check_pin(RS_DEVICE_PHYSICAL);
+}
+
+static void pinned_bridge_carries_all(void)
+{
+	check_pin(RS_DEVICE_BRIDGE);
 }
 
 /* The default route is through eth0, and the peer's best address is that of its eth1. */
@@ -76,8 +91,6 @@ static void first_call_does_not_keep_the_fast_interfaces_apart(void)
 	check_active(rail(1, 1));
 	sim_traffic_drain();
 }
-
-static enum rs_device_kind last_kind;
 
 /* eth0 is on a management network, with one subnet for all hosts. */
 static void flatten_first(struct sim_interface *interface)
@@ -179,6 +192,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		SCENARIO(pin_that_the_name_has_no_room_for_carries_all),
+		SCENARIO(pinned_bridge_carries_all),
 		SCENARIO(first_call_does_not_keep_the_fast_interfaces_apart),
 		SCENARIO(preferred_bridge_is_paired_across_routers),
 		SCENARIO(preferred_address_on_loopback_is_paired_across_routers),

@@ -343,10 +343,8 @@ static bool is_pinned(const struct rs_channel *channel, const struct rs_rail *ra
 static void give_roles(struct rs_channel *channel)
 {
 	uint64_t fastest = 0;
-	bool pinned = false;
+	enum rs_rail_role best_pinned = RS_RAIL_ROLE_COUNT;
 
-	rs_list_for_each(rail, &channel->rails, struct rs_rail, node)
-		pinned |= rail->authenticated && is_pinned(channel, rail);
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
 		const struct rs_local *local = rs_site_find_local(channel->hub->site, &rail->local);
 		const struct rs_wire_contact *contact = find_contact(channel, &rail->remote);
@@ -355,10 +353,16 @@ static void give_roles(struct rs_channel *channel)
 		unsigned int there = contact ? contact->role : RS_RAIL_NORMAL;
 		unsigned int worse = rs_min(rs_max(here, there), RS_RAIL_DRAINED);
 
-		if (pinned && !is_pinned(channel, rail))
-			worse = rs_max(worse, RS_RAIL_STANDBY);
 		rail->role = worse >= RS_RAIL_STANDBY ? worse : rs_min(here, there);
 		rail->drained_there = there >= RS_RAIL_DRAINED;
+		if (rail->authenticated && rail->role < best_pinned && is_pinned(channel, rail))
+			best_pinned = rail->role;
+	}
+	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
+		if (best_pinned != RS_RAIL_ROLE_COUNT && !is_pinned(channel, rail))
+			rail->role = rs_max(rail->role, RS_RAIL_STANDBY);
+		else if (best_pinned == RS_RAIL_STANDBY && rail->role == RS_RAIL_STANDBY)
+			rail->role = RS_RAIL_NORMAL;
 		if (rail->authenticated && rail->role == RS_RAIL_NORMAL)
 			fastest = rs_max(fastest, speed_of(channel, rail));
 	}
