@@ -46,6 +46,8 @@ static void tell_story(void *context)
 	sim_script_choose_setup();
 	timeout = sim_setup.settings.peer_timeout;
 	sim_hosts_start();
+	sim_for_each_host(host)
+		host->site.rank = sim_below(8);
 	sim_script_write();
 	sim_trace("%zu hosts, %zu cables, %zu actors%s", sim_setup.host_count,
 		  sim_setup.cable_count, sim_script.actor_count,
