@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "device.h"
+#include "mem/mappings.h"
 #include "mem/vigil.h"
 
 #define SIZE (8 * PAGE)
@@ -217,11 +218,39 @@ static void a_closed_stdin_is_not_taken(void **state)
 	in_child(watch_with_stdin_closed);
 }
 
+static bool count_mapping(const struct rs_mapping *mapping, void *count)
+{
+	++*(size_t *)count;
+	return true;
+}
+
+/* As malloc() grows a thread's arena. What was watched does not merge with what is added. */
+static void a_heap_that_grows_between_sends_does_not_use_up_the_mappings(void **state)
+{
+	const size_t steps = 6000;
+	uint8_t *heap = mmap(NULL, steps * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	size_t mappings = 0;
+	int misses = 0;
+
+	need_userfaultfd();
+	for (size_t i = 0; i < steps; i++) {
+		assert_int_equal(mprotect(heap + i * PAGE, PAGE, PROT_READ | PROT_WRITE), 0);
+		heap[i * PAGE] = 1;
+		send_hits(&cache, heap + i * PAGE, PAGE);
+	}
+	rs_mappings_visit(0, count_mapping, &mappings);
+	assert_in_range(mappings, 1, steps / 2);
+	while (!send_hits(&cache, heap + (steps - 1) * PAGE, PAGE))
+		assert_true(++misses < 1000);
+	assert_int_equal(munmap(heap, steps * PAGE), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		fixture_test(untouched_pages_fault_as_usual_for_the_program_and_the_kernel),
 		fixture_test(a_mapping_of_which_part_was_sent_can_still_grow),
+		fixture_test(a_heap_that_grows_between_sends_does_not_use_up_the_mappings),
 		fixture_test(the_thread_blocks_signals_and_ends_with_the_last_close),
 		fixture_test(munmap_returns_though_a_raw_child_holds_the_descriptor),
 		fixture_test(another_userfaultfds_range_is_neither_kept_nor_taken_from_it),

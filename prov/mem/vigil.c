@@ -21,6 +21,10 @@
 #include "base/thread.h"
 #include "mem/mappings.h"
 
+/* With more anonymous mappings than this, only one in so many new ones is watched. */
+#define MANY_MAPPINGS 2048
+#define WATCHES_PER_COUNT 256
+
 /* Of Linux 5.11 and 5.13, which older headers lack. */
 #define USER_MODE_ONLY 1
 struct probe {
@@ -37,6 +41,8 @@ struct rs_vigil {
 	/* Odd while the thread may have let a call return that it has not yet logged. */
 	_Atomic uint64_t phase;
 	_Atomic uint64_t head;
+	atomic_uint new_watches;
+	atomic_bool has_many_mappings;
 	pthread_t thread;
 	sem_t started;
 	struct {
@@ -174,13 +180,42 @@ static bool extend_cover(const struct rs_mapping *mapping, void *argument)
 	return mapping->end < cover->wanted.end;
 }
 
+static bool count_anonymous(const struct rs_mapping *mapping, void *argument)
+{
+	size_t *count = argument;
+
+	*count += mapping->anonymous;
+	return *count <= MANY_MAPPINGS;
+}
+
+/*
+ * What a watched heap grows by becomes a mapping of its own, for good. One that grew between any
+ * two transfers would reach vm.max_map_count, and malloc() would fail.
+ */
+static bool may_watch_another(struct rs_vigil *vigil)
+{
+	size_t count = 0;
+
+	if ((atomic_fetch_add(&vigil->new_watches, 1) + 1) % WATCHES_PER_COUNT)
+		return !atomic_load(&vigil->has_many_mappings);
+	rs_mappings_visit(0, count_anonymous, &count);
+	atomic_store(&vigil->has_many_mappings, count > MANY_MAPPINGS);
+	return true;
+}
+
 /* To watch part of a mapping would split it, and the program's mremap() of it would then fail. */
 bool rs_vigil_watch(struct rs_vigil *vigil, struct rs_span span)
 {
 	struct cover cover = { .wanted = span, .found = { span.start, span.start } };
 
 	rs_mappings_visit(span.start, extend_cover, &cover);
-	return cover.found.end >= span.end && enrol(vigil, cover.found);
+	if (cover.found.end < span.end)
+		return false;
+	/* Enrolling one that is watched changes nothing, but fails if the watch is another's. */
+	return (rs_vigil_check(vigil, (struct rs_span){ span.end - 1, span.end }) ==
+			RS_VIGIL_WATCHED ||
+		may_watch_another(vigil)) &&
+	       enrol(vigil, cover.found);
 }
 
 struct sweep {
