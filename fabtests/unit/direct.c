@@ -22,7 +22,7 @@ static struct rs_shm_pair reader, writer;
 static char sent[MESSAGES][LONG], received[MESSAGES][LONG];
 static struct iovec source_iovs[MESSAGES], sink_iovs[MESSAGES];
 static struct rs_buffer sources[MESSAGES], sinks[MESSAGES];
-static size_t length, waits;
+static size_t length, waits, reader_goes_on_after;
 static uint64_t exposed_after[MESSAGES]; /* so many revocations */
 static const char *unmapped;
 static bool writer_dies, writer_revokes; /* during the next call */
@@ -70,7 +70,8 @@ ssize_t __wrap_process_vm_writev(pid_t process, const struct iovec *here, unsign
 
 bool __wrap_rs_lifeline_wait(struct rs_shm_pair *pair)
 {
-	waits++;
+	if (++waits == reader_goes_on_after)
+		way.reading = 0;
 	usleep(1000);
 	return true;
 }
@@ -92,6 +93,7 @@ static int set_up(void **state)
 
 	story[0] = 0;
 	length = LONG;
+	waits = reader_goes_on_after = 0;
 	unmapped = NULL;
 	writer_dies = writer_revokes = false;
 	shares_core = false;
@@ -239,6 +241,7 @@ static void revoked_buffers_are_not_read(void **state)
 static void reader_that_is_stopped_in_a_call_is_waited_for_only_once(void **state)
 {
 	way.reading = 1;
+	sources[0].lendable = sources[1].lendable = true;
 	rs_shm_release(&writer.path, &sources[0], true);
 	assert_true(waits);
 	waits = 0;
@@ -246,6 +249,16 @@ static void reader_that_is_stopped_in_a_call_is_waited_for_only_once(void **stat
 	rs_shm_release_all(&writer);
 	assert_int_equal(waits, 0);
 	assert_int_equal(way.revocations, 3);
+}
+
+/* What it reads would stay in its window. */
+static void reader_of_a_one_sided_operation_is_waited_for_however_late(void **state)
+{
+	way.reading = 1;
+	writer.reader_is_late = true;
+	reader_goes_on_after = 5;
+	rs_shm_release(&writer.path, &sources[0], true);
+	assert_int_equal(way.reading, 0);
 }
 
 static void call_with_one_revoked_buffer_among_others_is_not_made(void **state)
@@ -345,6 +358,7 @@ int main(void)
 		fixture_test(pull_that_stops_short_fails_each_of_its_fetches),
 		fixture_test(push_that_stops_short_fails_each_of_its_fetches),
 		fixture_test(revoked_buffers_are_not_read),
+		fixture_test(reader_of_a_one_sided_operation_is_waited_for_however_late),
 		fixture_test(reader_that_is_stopped_in_a_call_is_waited_for_only_once),
 		fixture_test(call_with_one_revoked_buffer_among_others_is_not_made),
 		fixture_test(only_the_first_offer_of_several_is_fetched_at_once),

@@ -6,7 +6,7 @@
 
 #define SMALLEST_PIECE 16384
 #define LARGEST_PIECE (UINT64_C(512) << 10)
-/* A reader that takes longer is stopped. When it goes on, it discards what it reads. */
+/* A reader that takes longer is stopped. When it goes on, its receive fails. */
 #define READER_PATIENCE RS_SECOND
 #define INDEX_BITS 24
 #define INDEX_MASK ((UINT64_C(1) << INDEX_BITS) - 1)
@@ -356,13 +356,13 @@ static void cancel(struct rs_shm_pair *pair, unsigned int slot)
 }
 
 /* It voids every exposure on the path; the peer then asks for pieces of those that still stand. */
-static void revoke_exposures(struct rs_shm_pair *pair)
+static void revoke_exposures(struct rs_shm_pair *pair, bool may_give_up)
 {
 	uint64_t deadline;
 
 	atomic_fetch_add(&pair->out->revocations, 1);
 	deadline = pair->reader_is_late ? 0 : rs_clock_now() + READER_PATIENCE;
-	while (atomic_load(&pair->out->reading) && rs_clock_now() < deadline &&
+	while (atomic_load(&pair->out->reading) && (!may_give_up || rs_clock_now() < deadline) &&
 	       rs_lifeline_wait(pair))
 		;
 	pair->reader_is_late = atomic_load(&pair->out->reading);
@@ -377,12 +377,12 @@ RS_WARM void rs_shm_release(struct rs_path *path, const struct rs_buffer *buffer
 			cancel(pair, slot);
 	}
 	if (revoke)
-		revoke_exposures(pair);
+		revoke_exposures(pair, buffer->lendable);
 }
 
 void rs_shm_release_all(struct rs_shm_pair *pair)
 {
 	while (pair->fetching)
 		cancel(pair, __builtin_ctz(pair->fetching));
-	revoke_exposures(pair);
+	revoke_exposures(pair, true);
 }
