@@ -108,23 +108,65 @@ static void message_that_could_be_copied_is_striped_instead(void)
 	sim_traffic_drain();
 }
 
-static void pairs_of_ranks_take_turns_at_the_rails_for_their_small_messages(void)
+static void start_as_ranks(uint32_t first, uint32_t second, uint64_t second_rate)
 {
 	static const struct sim_flow flow = {
 		.size = 16 * SIM_KIB, .window = 1, .pause = MS, .echoed = true
 	};
-	uint32_t rank = sim_below(64);
+
+	sim_traffic_choose_setup((const uint64_t[]){ 400, second_rate, 0 });
+	sim_traffic_start(&flow);
+	sim_hosts[0].site.rank = first;
+	sim_hosts[1].site.rank = second;
+	sim_pass(300 * MS);
+}
+
+/* Returns the cable of the small messages, which their answers must take too. */
+static unsigned int cable_of_ranks(uint32_t first, uint32_t second)
+{
+	const struct sim_interface *idle;
+	unsigned int busy;
 	uint64_t before;
 
-	choose(SIM_SUBNET_EACH, NULL, NULL);
-	sim_traffic_start(&flow);
-	sim_for_each_host(host)
-		host->site.rank = rank + host->index * 64;
-	sim_pass(300 * MS);
-	before = sim_hosts[1].interfaces[!(rank % 2)].bytes_sent;
-	check_carriers(1U << rank % 2);
-	sim_check(sim_hosts[1].interfaces[!(rank % 2)].bytes_sent - before < 4 * SIM_KIB,
-		  "the answers take the other rail");
+	start_as_ranks(first, second, 400);
+	busy = sim_busier_cable();
+	idle = &sim_hosts[1].interfaces[busy == 1];
+	before = idle->bytes_sent;
+	check_carriers(busy);
+	sim_check(idle->bytes_sent - before < 4 * SIM_KIB, "the answers take the other rail");
+	sim_traffic_drain();
+	return busy;
+}
+
+static void pairs_of_ranks_take_turns_at_the_rails_for_their_small_messages(void)
+{
+	bool cyclic = sim_seeds_flow->echoed;
+	uint32_t pair = 2 * sim_below(16);
+	unsigned int cables = 0;
+
+	for (uint32_t i = pair; i < pair + 2; i++) {
+		if (cables)
+			sim_traffic_finish();
+		cables |= cyclic ? cable_of_ranks(2 * i, 2 * i + 1) : cable_of_ranks(i, i + 32);
+	}
+	sim_check(cables == BOTH_CABLES, "two neighbouring pairs take one rail");
+}
+
+static void small_messages_take_no_turn_at_a_slower_rail(void)
+{
+	start_as_ranks(2, 3, 200);
+	sim_check(sim_busier_cable() == 1, "they take the slower rail");
+	sim_traffic_drain();
+}
+
+static void small_messages_stay_away_from_a_rail_that_has_failed(void)
+{
+	start_as_ranks(2, 3, 400);
+	check_carriers(2);
+	sim_set_down(2, 100 * MS);
+	sim_pass(2 * RS_SECOND);
+	check_rails("eth0>10.0.0.2 active, eth1>10.1.0.6 active");
+	check_carriers(1);
 	sim_traffic_drain();
 }
 
@@ -543,6 +585,8 @@ int main(int argc, char **argv)
 		SCENARIO(striped_pieces_are_never_followed),
 		SCENARIO(message_that_could_be_copied_is_striped_instead),
 		SCENARIO(pairs_of_ranks_take_turns_at_the_rails_for_their_small_messages),
+		SCENARIO(small_messages_take_no_turn_at_a_slower_rail),
+		SCENARIO(small_messages_stay_away_from_a_rail_that_has_failed),
 		SCENARIO(counts_of_a_rail_outlast_its_paths),
 		SCENARIO(address_that_moves_to_another_interface_stalls_500_ms),
 		SCENARIO(flapping_link_is_damped_and_returns_once_it_is_steady),

@@ -103,24 +103,35 @@ void rs_lane_choose_primary(struct rs_channel *channel)
 
 static bool is_alike(const struct rs_lane *lane, const struct rs_lane *other)
 {
-	const struct rs_device *device = lane->rail->device;
-
-	return rs_lane_standing(lane) == rs_lane_standing(other) && device && other->rail->device &&
-	       device->speed == other->rail->device->speed && !rs_stripe_is_far_slower(lane, other);
+	return rs_lane_standing(lane) == rs_lane_standing(other) &&
+	       lane->rail->megabits == other->rail->megabits &&
+	       !rs_stripe_is_far_slower(lane, other);
 }
 
+/* Numbers in steps of one take turns by this, and so do those in steps of @base. */
+static uint32_t sum_of_digits(uint32_t number, uint32_t base)
+{
+	uint32_t sum = 0;
+
+	for (; number; number /= base)
+		sum += number % base;
+	return sum;
+}
+
+/* After a failure the frames stay away from a rail that may fail again. */
 void rs_lane_spread_frames(struct rs_channel *channel)
 {
 	uint32_t rank = channel->hub->site->rank, count = 0, turn;
 
-	if (rank == RS_NO_RANK || channel->peer_rank == RS_NO_RANK || !channel->primary->rail)
+	if (rank == RS_NO_RANK || channel->peer_rank == RS_NO_RANK || !channel->primary->rail ||
+	    channel->counts.failovers)
 		return;
 	rs_list_for_each(lane, &channel->lanes, struct rs_lane, node)
 		count += is_alike(lane, channel->primary);
 	if (count < 2)
 		return;
-	/* Halved, since the ranks that face each other on two hosts have sums two apart. */
-	turn = (rank + channel->peer_rank) / 2 % count;
+	/* The ranks that face each other on two hosts have sums two or four apart. */
+	turn = sum_of_digits((rank + channel->peer_rank) / 2, count) % count;
 	rs_list_for_each(lane, &channel->lanes, struct rs_lane, node) {
 		if (is_alike(lane, channel->primary) && !turn--) {
 			set_primary(channel, lane);

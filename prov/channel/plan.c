@@ -316,11 +316,6 @@ static void add_last_resorts(struct plan *plan, bool own_addresses)
 		add_last_resort(plan, &first_known[i], own_addresses);
 }
 
-static uint64_t speed_of(const struct rs_channel *channel, const struct rs_rail *rail)
-{
-	return speed_between(rail->device, find_contact(channel, &rail->remote));
-}
-
 static bool leads(const struct rs_pin *item, const struct rs_ip *from, const struct rs_ip *to)
 {
 	return (!item->has_source || rs_subnet_contains(&item->source, from)) &&
@@ -354,6 +349,7 @@ static void give_roles(struct rs_channel *channel)
 		unsigned int worse = rs_min(rs_max(here, there), RS_RAIL_DRAINED);
 
 		rail->role = worse >= RS_RAIL_STANDBY ? worse : rs_min(here, there);
+		rail->megabits = speed_between(rail->device, contact);
 		rail->drained_there = there >= RS_RAIL_DRAINED;
 		if (rail->authenticated && rail->role < best_pinned && is_pinned(channel, rail))
 			best_pinned = rail->role;
@@ -364,10 +360,10 @@ static void give_roles(struct rs_channel *channel)
 		else if (best_pinned == RS_RAIL_STANDBY && rail->role == RS_RAIL_STANDBY)
 			rail->role = RS_RAIL_NORMAL;
 		if (rail->authenticated && rail->role == RS_RAIL_NORMAL)
-			fastest = rs_max(fastest, speed_of(channel, rail));
+			fastest = rs_max(fastest, rail->megabits);
 	}
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
-		uint64_t speed = speed_of(channel, rail);
+		uint64_t speed = rail->megabits;
 
 		if (rail->role == RS_RAIL_NORMAL && speed && speed * RS_FAR_SLOWER < fastest)
 			rail->role = RS_RAIL_STANDBY;

@@ -28,6 +28,7 @@ struct rs_rail {
 	struct rs_device *device; /* held; NULL if @local is on none */
 	uint8_t stream;
 	enum rs_rail_role role;
+	uint32_t megabits;   /* a second, of its slower end; 0 if unknown */
 	uint32_t claim;	     /* on its devices: the worth of its pair, or 0 for none */
 	bool wanted;	     /* the plan has it; any other is kept only for its history */
 	bool binds;	     /* the routes might send its packets through another interface */
