@@ -10,7 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "channel/rail.h"
+#include "channel/role.h"
 #include "command.h"
 #include "device/probe.h"
 #include "device/rdma.h"
@@ -144,7 +144,7 @@ static bool serves_as(const struct view *view, const struct rs_local *local, enu
 {
 	return local->device->up && local->device->kind != RS_DEVICE_LOOPBACK &&
 	       (allows(view, RS_LINK_TCP) || has_rdma(view, local)) &&
-	       rs_rail_local_role(&view->site, local) == role;
+	       rs_role_of_local(&view->site, local) == role;
 }
 
 static bool is_far_slower(const struct view *view, const struct rs_local *local)
@@ -184,7 +184,7 @@ static const char *why_outranked(const struct view *view, const struct rs_local 
 static const char *use_of(const struct view *view, const struct rs_local *local,
 			  const char **reason)
 {
-	enum rs_rail_role role = rs_rail_local_role(&view->site, local);
+	enum rs_rail_role role = rs_role_of_local(&view->site, local);
 
 	if (rs_ip_is_loopback(&local->subnet.ip)) {
 		*reason = "it reaches only this host";

@@ -234,6 +234,16 @@ size_t rs_channel_peer_addresses(const struct rs_channel *channel,
 	return count;
 }
 
+const struct rs_wire_contact *rs_channel_find_contact(const struct rs_channel *channel,
+						      const struct rs_ip *ip)
+{
+	for (size_t i = 0; i < channel->contact_count; i++) {
+		if (rs_ip_equal(&channel->contacts[i].ip, ip))
+			return &channel->contacts[i];
+	}
+	return NULL;
+}
+
 bool rs_channel_listens_at(const struct rs_channel *channel, const struct rs_ip *ip, uint16_t port)
 {
 	struct rs_ip ips[RS_CONTACT_LIMIT + 1];

@@ -153,6 +153,8 @@ void rs_channel_peer_name(const struct rs_channel *channel, struct rs_name *name
 /* The addresses at which the peer listens. Returns their number. */
 size_t rs_channel_peer_addresses(const struct rs_channel *channel,
 				 struct rs_ip ips[RS_CONTACT_LIMIT + 1]);
+const struct rs_wire_contact *rs_channel_find_contact(const struct rs_channel *channel,
+						      const struct rs_ip *ip);
 bool rs_channel_listens_at(const struct rs_channel *channel, const struct rs_ip *ip, uint16_t port);
 
 void *rs_channel_reserve_kept(struct rs_channel *channel, size_t length, bool must);

@@ -5,7 +5,7 @@
 #include <sodium.h>
 
 #include "channel/callee.h"
-#include "channel/rail.h"
+#include "channel/role.h"
 #include "channel/watch.h"
 
 /* A ring that has not carried pieces lately takes twice as long: it must grow, and be tuned. */
@@ -187,7 +187,7 @@ size_t rs_hub_contacts(const struct rs_hub *hub, struct rs_wire_contact contacts
 			.megabits = rs_min(local->device->speed / 1000000, UINT32_MAX),
 			.prefix = local->subnet.prefix,
 			.device = number_device(site, i),
-			.role = rs_rail_local_role(site, local),
+			.role = rs_role_of_local(site, local),
 			.links = rs_hub_far_links(hub, local->device),
 		};
 	}

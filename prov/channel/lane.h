@@ -21,7 +21,8 @@ struct rs_lane {
 	uint64_t probed_at; /* 0 unless a probe is under way */
 	uint64_t probe_at;
 
-	/* watch.c: the kernel's count, and for how long it has owed an acknowledgement. */
+	/* health.c and watch.c: the kernel's count, and for how long it has owed an
+	 * acknowledgement. */
 	uint64_t delivered, round_trip;
 	uint64_t stuck_for;
 	uint32_t kept_alive; /* the period in ms at which its link probes it; 0 if it does not */

@@ -8,7 +8,7 @@
  * other address of the peer, by whatever route there is.
  */
 #include "channel/caller.h"
-#include "channel/rail.h"
+#include "channel/role.h"
 
 #define HISTORY_LIMIT 16
 #define PREFERRED_WORTH UINT32_MAX
@@ -26,33 +26,6 @@ struct plan {
 	struct rs_link *link;
 	uint32_t remote_claims[UINT8_MAX + 1];
 };
-
-static bool is_marked(const struct rs_interface_filter *filter, const struct rs_local *local)
-{
-	return filter->count &&
-	       rs_interface_filter_allows(filter, local->device->name, &local->subnet.ip);
-}
-
-enum rs_rail_role rs_rail_local_role(const struct rs_site *site, const struct rs_local *local)
-{
-	if (rs_site_is_drained(site, local->device->name))
-		return RS_RAIL_DRAINED;
-	if (is_marked(&site->settings.standby, local))
-		return RS_RAIL_STANDBY;
-	if (is_marked(&site->settings.prefer, local))
-		return RS_RAIL_PREFERRED;
-	return local->device->kind == RS_DEVICE_PHYSICAL ? RS_RAIL_NORMAL : RS_RAIL_STANDBY;
-}
-
-static const struct rs_wire_contact *find_contact(const struct rs_channel *channel,
-						  const struct rs_ip *ip)
-{
-	for (size_t i = 0; i < channel->contact_count; i++) {
-		if (rs_ip_equal(&channel->contacts[i].ip, ip))
-			return &channel->contacts[i];
-	}
-	return NULL;
-}
 
 bool rs_rail_may_call_on(const struct rs_channel *channel, const struct rs_link *link)
 {
@@ -78,25 +51,17 @@ static bool has_link(const struct plan *plan, const struct rs_local *local,
 	return links & (1U << plan->link->ops->id);
 }
 
-static uint64_t speed_between(const struct rs_device *device, const struct rs_wire_contact *contact)
-{
-	uint64_t here = device ? device->speed / 1000000 : 0;
-	uint64_t there = contact ? contact->megabits : 0;
-
-	return here && there ? rs_min(here, there) : here | there;
-}
-
 /* By its worse end. A drained pair has none, and so leaves the device at its other end free. */
 static uint32_t worth_of(const struct plan *plan, const struct rs_local *local,
 			 const struct rs_wire_contact *contact)
 {
-	unsigned int here = local ? rs_rail_local_role(plan->site, local) : RS_RAIL_NORMAL;
+	unsigned int here = local ? rs_role_of_local(plan->site, local) : RS_RAIL_NORMAL;
 
 	switch (rs_max(here, contact ? contact->role : RS_RAIL_NORMAL)) {
 	case RS_RAIL_PREFERRED:
 		return PREFERRED_WORTH;
 	case RS_RAIL_NORMAL:
-		return 2 + rs_min(speed_between(local ? local->device : NULL, contact), INT32_MAX);
+		return 2 + rs_min(rs_role_speed(local ? local->device : NULL, contact), INT32_MAX);
 	case RS_RAIL_STANDBY:
 		return 1;
 	default:
@@ -119,7 +84,7 @@ static void want(struct plan *plan, const struct rs_ip *local, const struct rs_i
 		 bool binds)
 {
 	struct rs_channel *channel = plan->channel;
-	const struct rs_wire_contact *contact = find_contact(channel, remote);
+	const struct rs_wire_contact *contact = rs_channel_find_contact(channel, remote);
 	const struct rs_local *known = rs_site_find_local(plan->site, local);
 	unsigned int streams = channel->opened && known ? plan->site->settings.streams : 1;
 	uint32_t claim = worth_of(plan, known, contact);
@@ -147,10 +112,11 @@ static void keep_what_has_worked(struct plan *plan)
 	struct rs_channel *channel = plan->channel;
 
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
-		bool listed = rail->called_by_name || find_contact(channel, &rail->remote);
+		bool listed =
+			rail->called_by_name || rs_channel_find_contact(channel, &rail->remote);
 		bool works = rail->lane && !rail->lane->stalled;
 
-		if (rail->link != plan->link && !find_contact(channel, &rail->remote))
+		if (rail->link != plan->link && !rs_channel_find_contact(channel, &rail->remote))
 			continue;
 		/* A lane whose address is gone must not keep a new pair off its devices. */
 		if ((works || (rail->authenticated && listed)) &&
@@ -169,7 +135,7 @@ static bool is_usable(const struct plan *plan, const struct rs_local *local,
 static bool may_route(const struct plan *plan, const struct rs_local *local)
 {
 	return local->device->kind == RS_DEVICE_PHYSICAL ||
-	       (rs_rail_local_role(plan->site, local) == RS_RAIL_PREFERRED &&
+	       (rs_role_of_local(plan->site, local) == RS_RAIL_PREFERRED &&
 		!rs_ip_is_loopback(&local->subnet.ip));
 }
 
@@ -316,60 +282,6 @@ static void add_last_resorts(struct plan *plan, bool own_addresses)
 		add_last_resort(plan, &first_known[i], own_addresses);
 }
 
-static bool leads(const struct rs_pin *item, const struct rs_ip *from, const struct rs_ip *to)
-{
-	return (!item->has_source || rs_subnet_contains(&item->source, from)) &&
-	       rs_subnet_contains(&item->destination, to);
-}
-
-/* Both ends find the same, even where the pin has an address of only one. */
-static bool is_pinned(const struct rs_channel *channel, const struct rs_rail *rail)
-{
-	const struct rs_pins *pins = &channel->hub->site->settings.paths;
-
-	for (size_t i = 0; i < pins->count; i++) {
-		if (leads(&pins->items[i], &rail->local, &rail->remote) ||
-		    leads(&pins->items[i], &rail->remote, &rail->local))
-			return true;
-	}
-	return false;
-}
-
-static void give_roles(struct rs_channel *channel)
-{
-	uint64_t fastest = 0;
-	enum rs_rail_role best_pinned = RS_RAIL_ROLE_COUNT;
-
-	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
-		const struct rs_local *local = rs_site_find_local(channel->hub->site, &rail->local);
-		const struct rs_wire_contact *contact = find_contact(channel, &rail->remote);
-		unsigned int here =
-			local ? rs_rail_local_role(channel->hub->site, local) : RS_RAIL_NORMAL;
-		unsigned int there = contact ? contact->role : RS_RAIL_NORMAL;
-		unsigned int worse = rs_min(rs_max(here, there), RS_RAIL_DRAINED);
-
-		rail->role = worse >= RS_RAIL_STANDBY ? worse : rs_min(here, there);
-		rail->megabits = speed_between(rail->device, contact);
-		rail->drained_there = there >= RS_RAIL_DRAINED;
-		if (rail->authenticated && rail->role < best_pinned && is_pinned(channel, rail))
-			best_pinned = rail->role;
-	}
-	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
-		if (best_pinned != RS_RAIL_ROLE_COUNT && !is_pinned(channel, rail))
-			rail->role = rs_max(rail->role, RS_RAIL_STANDBY);
-		else if (best_pinned == RS_RAIL_STANDBY && rail->role == RS_RAIL_STANDBY)
-			rail->role = RS_RAIL_NORMAL;
-		if (rail->authenticated && rail->role == RS_RAIL_NORMAL)
-			fastest = rs_max(fastest, rail->megabits);
-	}
-	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
-		uint64_t speed = rail->megabits;
-
-		if (rail->role == RS_RAIL_NORMAL && speed && speed * RS_FAR_SLOWER < fastest)
-			rail->role = RS_RAIL_STANDBY;
-	}
-}
-
 /* The peer may have taken such a call in place of the lane that this end has. */
 static bool awaits_a_verdict(const struct rs_channel *channel, const struct rs_rail *rail)
 {
@@ -431,7 +343,7 @@ void rs_rail_plan(struct rs_channel *channel, bool desperate)
 			plan_link(channel, channel->hub->links[id], desperate);
 	}
 	sweep(channel);
-	give_roles(channel);
+	rs_role_give_all(channel);
 	channel->desperate = desperate;
 	rs_lane_choose_primary(channel);
 }

@@ -64,7 +64,6 @@ void rs_rail_free_all(struct rs_channel *channel);
 void rs_rail_plan(struct rs_channel *channel, bool desperate);
 /* Whether @channel, as it is now, may call on @link, which may be NULL. */
 bool rs_rail_may_call_on(const struct rs_channel *channel, const struct rs_link *link);
-enum rs_rail_role rs_rail_local_role(const struct rs_site *site, const struct rs_local *local);
 
 /* What becomes of its lanes. @why is for the user, who is told nothing if it is NULL. */
 void rs_rail_attached(struct rs_channel *channel, struct rs_rail *rail, struct rs_lane *lane);

@@ -1,30 +1,17 @@
-/*
- * watch.c: telling a broken network from a peer that is only busy.
- *
- * A path is judged by what its link reports, never by the peer's answers: the peer's host
- * acknowledges bytes even while the process is descheduled or stopped.
- */
+/* watch.c: what a channel does at each tick, with its lanes and about a silent peer. */
 #include "channel/watch.h"
 
 #include "base/log.h"
 #include "channel/close.h"
 #include "channel/dial.h"
+#include "channel/health.h"
 #include "channel/park.h"
 #include "channel/pulse.h"
 #include "channel/rail.h"
 #include "channel/stripe.h"
 
-/* The timer's period while anything is outstanding. */
-#define TICK (20 * RS_MILLISECOND)
-/* Beyond the 40 ms for which a kernel may put off an acknowledgement. */
-#define STALL_TIME (70 * RS_MILLISECOND)
 /* A path that is kept for want of another is told of after so long. */
 #define TELLING_TIME (400 * RS_MILLISECOND)
-#define LAG_TIME (120 * RS_MILLISECOND)
-#define LAG_FACTOR 16
-#define FASTER_FACTOR 4
-/* With less to carry, a lane's pace says nothing of what it could. */
-#define LIGHT_LOAD 16384
 #define REWIND_PERIOD (200 * RS_MILLISECOND)
 #define WARNING_TIME (9 * RS_SECOND)
 #define SHORTEST_HEARTBEAT (100 * RS_MILLISECOND)
@@ -45,7 +32,7 @@ void rs_watch_start_ticking(struct rs_channel *channel)
 	channel->ticked_at = agenda->now;
 	rs_timer_hasten(
 		agenda, &channel->timer,
-		rs_min(rs_max(TICK, ++channel->hub->site->ticking * TICK_SHARE), LONGEST_TICK));
+		rs_min(rs_max(RS_TICK, ++channel->hub->site->ticking * TICK_SHARE), LONGEST_TICK));
 	rs_park_touch(channel);
 }
 
@@ -62,67 +49,6 @@ void rs_watch_soon(struct rs_channel *channel)
 		rs_timer_hasten(rs_channel_agenda(channel), &channel->timer, 0);
 }
 
-static uint64_t rate_of(uint64_t bytes, uint64_t time)
-{
-	return bytes / (time / RS_MICROSECOND + 1) * 1000000;
-}
-
-static uint64_t load_of(const struct rs_lane *lane)
-{
-	const struct rs_channel *channel = lane->channel;
-
-	return lane->in_flight + (lane == channel->primary ? channel->replay.bytes : 0);
-}
-
-/* It moves, but so slowly beside what this channel has done that its load would take long. */
-static bool lags(const struct rs_lane *lane)
-{
-	uint64_t moved = lane->delivered - lane->delivered_before_waiting;
-
-	return moved < rs_min(lane->first_load, load_of(lane)) &&
-	       lane->pace < lane->channel->peak_rate / LAG_FACTOR;
-}
-
-/* What one tick is the first to see may have begun just before it. */
-static uint64_t prolong(uint64_t duration, uint64_t elapsed)
-{
-	return duration + (duration ? elapsed : rs_min(elapsed, TICK));
-}
-
-/* Returns whether the peer's host owes it an acknowledgement. */
-static bool examine(struct rs_lane *lane, uint64_t elapsed, bool *lagging)
-{
-	struct rs_channel *channel = lane->channel;
-	struct rs_path_health health;
-	uint64_t moved;
-	bool overdue;
-
-	lane->path->ops->health(lane->path, &health);
-	moved = health.delivered - lane->delivered;
-	lane->delivered = health.delivered;
-	lane->round_trip = health.round_trip;
-	if (elapsed >= TICK / 2)
-		channel->peak_rate = rs_max(channel->peak_rate, rate_of(moved, elapsed));
-
-	lane->stuck_for = health.waiting && !moved ? prolong(lane->stuck_for, elapsed) : 0;
-	lane->stalled = lane->stuck_for >= STALL_TIME + health.round_trip;
-	if (!lane->waiting_for)
-		lane->first_load = rs_min(load_of(lane), UINT32_MAX);
-	lane->waiting_for = prolong(lane->waiting_for, elapsed);
-	if (!health.waiting)
-		lane->pace = UINT64_MAX;
-	else if (lane->waiting_for >= LAG_TIME / 2)
-		lane->pace = rate_of(lane->delivered - lane->delivered_before_waiting,
-				     lane->waiting_for);
-	overdue = lane->waiting_for >= LAG_TIME + health.round_trip;
-	*lagging = health.waiting && overdue && lags(lane);
-	if (!health.waiting || overdue) {
-		lane->waiting_for = 0;
-		lane->delivered_before_waiting = health.delivered;
-	}
-	return health.waiting;
-}
-
 static bool is_long_stuck(const struct rs_lane *lane)
 {
 	return lane->stalled && lane->stuck_for >= TELLING_TIME;
@@ -132,24 +58,6 @@ static bool has_stand_in(const struct rs_lane *lane)
 {
 	rs_list_for_each(other, &lane->channel->lanes, struct rs_lane, node) {
 		if (other != lane && !other->stalled)
-			return true;
-	}
-	return false;
-}
-
-/* A busy network slows all of its paths, and neither a standby nor a worse link would do better. */
-static bool would_do_better(const struct rs_lane *other, const struct rs_lane *lane)
-{
-	return other->proven && !other->stalled &&
-	       (other->rail->role <= lane->rail->role || other->rail->role < RS_RAIL_STANDBY) &&
-	       other->path->ops->id <= lane->path->ops->id &&
-	       (load_of(other) < LIGHT_LOAD || other->pace / FASTER_FACTOR > lane->pace);
-}
-
-static bool has_better(const struct rs_lane *lane)
-{
-	rs_list_for_each(other, &lane->channel->lanes, struct rs_lane, node) {
-		if (other != lane && would_do_better(other, lane))
 			return true;
 	}
 	return false;
@@ -203,7 +111,7 @@ static bool tick_lane(struct rs_lane *lane, uint64_t elapsed, bool heartbeat)
 {
 	struct rs_channel *channel = lane->channel;
 	bool was_stuck = is_long_stuck(lane);
-	bool lagging, waiting = examine(lane, elapsed, &lagging);
+	bool lagging, waiting = rs_health_examine(lane, elapsed, &lagging);
 
 	if (is_long_stuck(lane) && !was_stuck)
 		rs_rail_stuck(channel, lane, "nothing gets through");
@@ -216,7 +124,7 @@ static bool tick_lane(struct rs_lane *lane, uint64_t elapsed, bool heartbeat)
 		rs_lane_abandon(lane, "nothing gets through");
 		return true;
 	}
-	if (lagging && has_better(lane)) {
+	if (lagging && rs_health_has_better(lane)) {
 		/* If the others turn as slow, the bar comes down before long. */
 		channel->peak_rate /= 2;
 		rs_lane_abandon(lane, "it turned slow");
@@ -326,7 +234,7 @@ static void tick(struct rs_timer *timer)
 	uint64_t elapsed = channel->watched ? agenda->now - channel->ticked_at : 0;
 	uint64_t next = RS_NEVER;
 
-	elapsed = elapsed > LONGEST_STEP ? TICK : elapsed;
+	elapsed = elapsed > LONGEST_STEP ? RS_TICK : elapsed;
 	rs_watch_stop_ticking(channel);
 	channel->ticked_at = agenda->now;
 	channel->age += elapsed;

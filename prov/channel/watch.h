@@ -4,6 +4,9 @@
 
 #include "channel/channel.h"
 
+/* The timer's period while anything is outstanding. */
+#define RS_TICK (20 * RS_MILLISECOND)
+
 void rs_watch_init(struct rs_channel *channel);
 void rs_watch_start_ticking(struct rs_channel *channel);
 void rs_watch_stop_ticking(struct rs_channel *channel);
