@@ -2,9 +2,11 @@
 #include <stdlib.h>
 
 #include "scenario.h"
+#include "tcp.h"
 
 #define PATH_LIMIT 32
 
+static const struct sim_flow trickle = { .size = 8, .window = 1, .pause = 100 * MS };
 static enum rs_device_kind last_kind;
 
 static void set(const char *name, const char *value)
@@ -87,8 +89,23 @@ static void first_call_does_not_keep_the_fast_interfaces_apart(void)
 {
 	sim_traffic_choose_setup((const uint64_t[]){ 1000, 100000, 0 });
 	sim_setup.layout = SIM_ROUTED;
+	if (sim_chance(50))
+		set("FI_RIPSTOP_PREFER", "eth1");
 	start(500 * MS);
 	check_active(rail(1, 1));
+	sim_traffic_drain();
+}
+
+static void pin_with_no_source_beyond_a_router_is_dialled_once(void)
+{
+	sim_traffic_choose_setup((const uint64_t[]){ 1000, 1000, 0 });
+	sim_setup.layout = SIM_ROUTED;
+	set("FI_RIPSTOP_PATHS", "10.1.1.0/24");
+	start(RS_SECOND);
+	sim_check(sim_tcp_calls <= 2, "it takes %u calls", sim_tcp_calls);
+	sim_strike_either_host(SIM_FAULT_RESET, BOTH_CABLES, 0);
+	sim_pass(RS_SECOND);
+	sim_check(sim_tcp_calls <= 8, "it takes %u calls after a reset", sim_tcp_calls);
 	sim_traffic_drain();
 }
 
@@ -163,8 +180,6 @@ static void interface_that_leads_nowhere_gives_way(void)
 
 static void check_late_cable(unsigned int rails)
 {
-	static const struct sim_flow trickle = { .size = 8, .window = 1, .pause = 100 * MS };
-
 	sim_traffic_start(&trickle);
 	sim_pass(20 * RS_SECOND);
 	check_active(rail(0, 0));
@@ -178,6 +193,32 @@ static void pairs_that_all_failed_are_tried_again(void)
 {
 	choose_joined(0);
 	check_late_cable(rail(sim_between(1, 2), sim_between(1, 2)));
+}
+
+static void pairs_that_all_failed_are_tried_one_at_a_time(void)
+{
+	choose_joined(0);
+	sim_traffic_start(&trickle);
+	sim_pass(100 * RS_SECOND);
+	for (int i = 0; i < 30; i++) {
+		unsigned int calls = sim_tcp_calls;
+
+		sim_pass(10 * RS_SECOND);
+		sim_check(sim_tcp_calls - calls <= 1, "%u are called in 10 s",
+			  sim_tcp_calls - calls);
+	}
+	sim_traffic_drain();
+}
+
+static void interfaces_that_come_up_late_get_a_rail_each(void)
+{
+	choose_joined(rail(1, 1) | rail(1, 2) | rail(2, 1) | rail(2, 2));
+	sim_traffic_start(&trickle);
+	sim_strike(SIM_FAULT_NO_CARRIER, 1, 2, 20 * RS_SECOND);
+	sim_strike(SIM_FAULT_NO_CARRIER, 1, 4, 22 * RS_SECOND);
+	sim_pass(30 * RS_SECOND);
+	check_active(rail(1, 1) | rail(2, 2));
+	sim_traffic_drain();
 }
 
 static void standby_that_answers_does_not_keep_a_late_pair_apart(void)
@@ -199,6 +240,9 @@ int main(int argc, char **argv)
 		SCENARIO(routed_interfaces_in_opposite_order_are_paired),
 		SCENARIO(interface_that_leads_nowhere_gives_way),
 		SCENARIO(pairs_that_all_failed_are_tried_again),
+		SCENARIO(pairs_that_all_failed_are_tried_one_at_a_time),
+		SCENARIO(interfaces_that_come_up_late_get_a_rail_each),
+		SCENARIO(pin_with_no_source_beyond_a_router_is_dialled_once),
 		SCENARIO(standby_that_answers_does_not_keep_a_late_pair_apart),
 	};
 

@@ -32,7 +32,7 @@ struct packet {
 
 void (*sim_tcp_on_packet)(uint64_t count);
 static uint64_t packet_count;
-static unsigned int connection_count;
+unsigned int sim_tcp_calls;
 
 static void on_packet(const struct sim_event *event);
 static void on_alarm(const struct sim_event *event);
@@ -41,7 +41,7 @@ void sim_tcp_reset_counts(void)
 {
 	sim_tcp_on_packet = NULL;
 	packet_count = 0;
-	connection_count = 0;
+	sim_tcp_calls = 0;
 }
 
 static struct sim_interface *destination_of(const struct sim_socket *socket)
@@ -341,7 +341,7 @@ static struct sim_socket *make_socket(const struct rs_call *call, const struct r
 	struct sim_socket *socket = sim_allocate_raw(sizeof(*socket));
 
 	*socket = (struct sim_socket){
-		.number = connection_count,
+		.number = sim_tcp_calls,
 		.local = *local,
 		.remote = *remote,
 		.port = call->port,
@@ -386,7 +386,7 @@ int sim_tcp_connect(struct sim_host *host, const struct rs_call *call, struct si
 		return -EADDRNOTAVAIL;
 	if (!interface)
 		return -ENETUNREACH;
-	connection_count++;
+	sim_tcp_calls++;
 	caller = make_socket(call, any_local ? &interface->ip : &call->local, &call->remote);
 	caller->other = make_socket(call, &caller->remote, &caller->local);
 	caller->other->other = caller;

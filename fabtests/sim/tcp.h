@@ -55,6 +55,9 @@ struct sim_listener {
 /* Called with the count of packets so far, as each one leaves. It may be NULL. */
 extern void (*sim_tcp_on_packet)(uint64_t count);
 
+/* How many connections were begun. */
+extern unsigned int sim_tcp_calls;
+
 /* At the start of each run. */
 void sim_tcp_reset_counts(void);
 

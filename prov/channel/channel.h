@@ -100,9 +100,10 @@ struct rs_channel {
 	uint8_t *data;
 	struct rs_list lanes, rails, calls;
 	unsigned int lane_count;
-	bool planned;	  /* the rails fit the addresses of both ends */
-	bool desperate;	  /* and include last resorts */
-	uint64_t near_at; /* when to call on the link for this host again */
+	bool planned;	   /* the rails fit the addresses of both ends */
+	bool desperate;	   /* and include last resorts */
+	uint64_t guess_at; /* no fruitless rail is called before */
+	uint64_t near_at;  /* when to call on the link for this host again */
 
 	/* watch.c */
 	struct rs_timer timer;

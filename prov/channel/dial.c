@@ -26,6 +26,7 @@
 #define FIRST_RETRY (10 * RS_MILLISECOND)
 #define RETRY_LIMIT_KNOWN (2 * RS_SECOND)
 #define RETRY_LIMIT_UNTRIED (60 * RS_SECOND)
+#define GUESS_PERIOD (15 * RS_SECOND)
 #define RACE_STAGGER (25 * RS_MILLISECOND)
 #define RDMA_DELAY (500 * RS_MILLISECOND)
 /* The lead end calls first, so that the two calls seldom cross. */
@@ -223,6 +224,8 @@ static uint64_t call_on(struct rs_channel *channel, struct rs_rail *rail, bool w
 		channel->awaits_descriptor = true;
 		return RS_NEVER;
 	}
+	if (rail->fruitless)
+		channel->guess_at = now_of(channel) + rs_dial_jitter(channel, GUESS_PERIOD);
 	error = rs_caller_begin(channel, rail->link, rail, &attempt);
 	if (error) {
 		rs_dial_failed(channel, rail, -error);
@@ -305,10 +308,24 @@ static void plan(struct rs_channel *channel, bool working)
 		rail->urgent_at = start + (rail->flaps > QUICK_FLAPS ? FIRST_RETRY : 0);
 }
 
+/* Pairs that have only ever failed are called in turn: there may be dozens for each peer. */
+static const struct rs_rail *next_guess(const struct rs_channel *channel, bool working)
+{
+	const struct rs_rail *next = NULL;
+
+	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
+		if (rail->fruitless && needs_a_lane(rail, working) &&
+		    (!next || rail->leisure_at < next->leisure_at))
+			next = rail;
+	}
+	return next;
+}
+
 uint64_t rs_dial(struct rs_channel *channel)
 {
 	bool working = rs_lane_any_working(channel);
 	bool can_call = can_call_far(channel);
+	const struct rs_rail *guess;
 	uint64_t next = RS_NEVER;
 
 	channel->awaits_descriptor = false;
@@ -323,11 +340,15 @@ uint64_t rs_dial(struct rs_channel *channel)
 		rs_fallback_review(channel);
 	if (!can_call || (working && (!channel->lead || channel->state != RS_CHANNEL_OPEN)))
 		return RS_NEVER;
+	guess = next_guess(channel, working);
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
 		uint64_t due = working ? rail->leisure_at : rail->urgent_at;
 
-		if (!needs_a_lane(rail, working) || is_ringing(channel, rail, working))
+		if (!needs_a_lane(rail, working) || (rail->fruitless && rail != guess) ||
+		    is_ringing(channel, rail, working))
 			continue;
+		if (rail->fruitless)
+			due = rs_max(rail->leisure_at, channel->guess_at);
 		if (now_of(channel) < due)
 			next = rs_min(next, due);
 		else if (working && channel->hub->redials >= REDIAL_LIMIT)

@@ -205,6 +205,17 @@ static void pair(struct plan *plan, enum pass pass)
 	}
 }
 
+/* A call from no address in particular ends up on the rail of the one that the routes chose. */
+static bool is_reached(const struct plan *plan, const struct rs_ip *remote)
+{
+	rs_list_for_each(rail, &plan->channel->rails, struct rs_rail, node) {
+		if (rail->wanted && rail->authenticated && rail->link == plan->link &&
+		    rs_ip_equal(&rail->remote, remote))
+			return rs_lane_any_working(plan->channel);
+	}
+	return false;
+}
+
 /* Returns whether it names a rail to this peer. With no @from, the subnets or the routes decide. */
 static bool pin(struct plan *plan, const struct rs_subnet *from, const struct rs_subnet *to)
 {
@@ -227,10 +238,9 @@ static bool pin(struct plan *plan, const struct rs_subnet *from, const struct rs
 			    (!source || claim_on(plan, source)))
 				source = local;
 		}
-		if (source || !from) {
+		found |= source || !from;
+		if (source || (!from && !is_reached(plan, &contact->ip)))
 			want(plan, source ? &source->subnet.ip : &any, &contact->ip, false);
-			found = true;
-		}
 	}
 	return found;
 }

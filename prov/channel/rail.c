@@ -280,6 +280,7 @@ static void try_afresh(struct rs_channel *channel, struct rs_rail *rail)
 	uint64_t now = rs_channel_agenda(channel)->now;
 
 	rail->failures = 0;
+	rail->fruitless = false;
 	rail->urgent_at = now;
 	rail->leisure_at = rs_min(rail->leisure_at, now + (FIRST_DAMPING << rail->flaps));
 }

@@ -47,7 +47,7 @@ static bool is_pinned(const struct rs_channel *channel, const struct rs_rail *ra
 
 void rs_role_give_all(struct rs_channel *channel)
 {
-	uint64_t fastest = 0;
+	uint64_t fastest[RS_RAIL_ROLE_COUNT] = { 0 };
 	enum rs_rail_role best_pinned = RS_RAIL_ROLE_COUNT;
 
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
@@ -70,13 +70,14 @@ void rs_role_give_all(struct rs_channel *channel)
 			rail->role = rs_max(rail->role, RS_RAIL_STANDBY);
 		else if (best_pinned == RS_RAIL_STANDBY && rail->role == RS_RAIL_STANDBY)
 			rail->role = RS_RAIL_NORMAL;
-		if (rail->authenticated && rail->role == RS_RAIL_NORMAL)
-			fastest = rs_max(fastest, rail->megabits);
+		if (rail->authenticated)
+			fastest[rail->role] = rs_max(fastest[rail->role], rail->megabits);
 	}
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
 		uint64_t speed = rail->megabits;
 
-		if (rail->role == RS_RAIL_NORMAL && speed && speed * RS_FAR_SLOWER < fastest)
+		if (rail->role < RS_RAIL_STANDBY && speed &&
+		    speed * RS_FAR_SLOWER < fastest[rail->role])
 			rail->role = RS_RAIL_STANDBY;
 	}
 }
