@@ -82,7 +82,14 @@ lab_counter() {
 lay_guest_links() {
 	local link name
 	/.lab/modprobe -a crc32_generic rdma_rxe rdma_ucm ib_uverbs
-	if (($1 > 1)); then /.lab/modprobe -a virtio_net macvlan; else /.lab/modprobe dummy; fi
+	if (($1 > 1)); then
+		# Otherwise it keeps sent packets while it is set down. Soft-RoCE then waits for them to
+		# destroy a queue pair, gives up, and panics when they are freed.
+		/.lab/modprobe virtio_net napi_tx=0
+		/.lab/modprobe macvlan
+	else
+		/.lab/modprobe dummy
+	fi
 	for ((link = 0; link <= $2; link++)); do
 		name=$(link_name "$link")
 		if (($1 > 1)); then
