@@ -64,6 +64,12 @@ static void watch_idling(const struct rs_plan *plan)
 	rs_gauge_print("wake_ups_a_second", (double)(wake_ups - 1) / seconds);
 }
 
+static void print_busy_memory(double peers)
+{
+	rs_scene_print("rings_a_busy_peer", (double)rs_gauge_rings() / peers);
+	rs_scene_print("workers_with_shelves", (double)rs_team_sum(rs_gauge_shelves() > 0));
+}
+
 /*
  * Peers connect in batches. Now and then one adds to the endpoint's pools or tables, so the heap is
  * given both for the median batch, and for all that follow the first.
@@ -83,10 +89,10 @@ void rs_scene_idle(const struct rs_plan *plan)
 
 		there_and_back(&party, (struct rs_traffic){ batch, centre, some, plan->count,
 							    plan->size, NULL });
+		if (!batch)
+			print_busy_memory(count);
 		if (rs_team.worker)
 			continue;
-		if (!batch)
-			rs_gauge_print("rings_a_busy_peer", (double)rs_gauge_rings() / count);
 		heap = settled(rs_gauge_heap, 0.1);
 		steps[batch] = (double)(heap - before) / count;
 		later_heap += batch ? (double)(heap - before) : 0;
