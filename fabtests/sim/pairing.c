@@ -1,20 +1,9 @@
 /* pairing.c: finding the right rails between hosts whose first or plainest pair is a poor one. */
-#include <stdlib.h>
-
 #include "scenario.h"
 #include "tcp.h"
 
-#define PATH_LIMIT 32
-
 static const struct sim_flow trickle = { .size = 8, .window = 1, .pause = 100 * MS };
 static enum rs_device_kind last_kind;
-
-static void set(const char *name, const char *value)
-{
-	setenv(name, value, 1);
-	sim_check(!rs_settings_load(&sim_setup.settings), "%s is refused", name);
-	unsetenv(name);
-}
 
 static void start(uint64_t time)
 {
@@ -37,12 +26,10 @@ static unsigned int rail(size_t from, size_t to)
 static void check_active(unsigned int rails)
 {
 	for (size_t host = 0; host < 2; host++) {
-		struct rs_path_status paths[PATH_LIMIT];
-		size_t count = rs_endpoint_paths(&sim_traffic.ends[host].party.endpoint, paths,
-						 PATH_LIMIT);
+		struct rs_path_status paths[SIM_PATH_LIMIT];
+		size_t count = sim_list_paths(host, paths);
 		unsigned int active = 0;
 
-		sim_check(count <= PATH_LIMIT, "host %zu has %zu rails", host, count);
 		for (const struct rs_path_status *path = paths; path < paths + count; path++) {
 			if (path->state == RS_PATH_ACTIVE)
 				active |= rail(cable_of(0, host ? &path->remote : &path->local),
@@ -68,7 +55,7 @@ static void check_pin(enum rs_device_kind kind)
 	sim_traffic_choose_setup((const uint64_t[]){ 1000, 1000, 1000, 0 });
 	sim_setup.adjust = give_ipv6;
 	last_kind = kind;
-	set("FI_RIPSTOP_PATHS", pins[sim_below(rs_count_of(pins))]);
+	sim_set("FI_RIPSTOP_PATHS", pins[sim_below(rs_count_of(pins))]);
 	start(500 * MS);
 	check_active(rail(2, 2));
 	sim_traffic_drain();
@@ -90,7 +77,7 @@ static void first_call_does_not_keep_the_fast_interfaces_apart(void)
 	sim_traffic_choose_setup((const uint64_t[]){ 1000, 100000, 0 });
 	sim_setup.layout = SIM_ROUTED;
 	if (sim_chance(50))
-		set("FI_RIPSTOP_PREFER", "eth1");
+		sim_set("FI_RIPSTOP_PREFER", "eth1");
 	start(500 * MS);
 	check_active(rail(1, 1));
 	sim_traffic_drain();
@@ -100,7 +87,7 @@ static void pin_with_no_source_beyond_a_router_is_dialled_once(void)
 {
 	sim_traffic_choose_setup((const uint64_t[]){ 1000, 1000, 0 });
 	sim_setup.layout = SIM_ROUTED;
-	set("FI_RIPSTOP_PATHS", "10.1.1.0/24");
+	sim_set("FI_RIPSTOP_PATHS", "10.1.1.0/24");
 	start(RS_SECOND);
 	sim_check(sim_tcp_calls <= 2, "it takes %u calls", sim_tcp_calls);
 	sim_strike_either_host(SIM_FAULT_RESET, BOTH_CABLES, 0);
@@ -130,7 +117,7 @@ static void choose_routed(enum rs_device_kind kind)
 static void check_preferred(enum rs_device_kind kind)
 {
 	choose_routed(kind);
-	set("FI_RIPSTOP_PREFER", "eth2,lo");
+	sim_set("FI_RIPSTOP_PREFER", "eth2,lo");
 	start(300 * MS);
 	check_active(rail(2, 2));
 	sim_traffic_drain();
@@ -172,7 +159,7 @@ static void routed_interfaces_in_opposite_order_are_paired(void)
 static void interface_that_leads_nowhere_gives_way(void)
 {
 	choose_joined(rail(2, 1));
-	set("FI_RIPSTOP_STREAMS", sim_chance(50) ? "1" : "3");
+	sim_set("FI_RIPSTOP_STREAMS", sim_chance(50) ? "1" : "3");
 	start(5 * RS_SECOND);
 	check_active(rail(2, 1));
 	sim_traffic_drain();

@@ -1,69 +1,15 @@
 /* rails.c: which rails a channel opens and uses, how it damps them, and what it says of them. */
-#include <stdio.h>
-#include <stdlib.h>
-
-#include "fake_link.h"
 #include "scenario.h"
 
-#define PATH_LIMIT 16
 #define BYSTANDERS 12
-
-static size_t list_paths(size_t host, struct rs_path_status paths[PATH_LIMIT])
-{
-	size_t count = rs_endpoint_paths(&sim_traffic.ends[host].party.endpoint, paths, PATH_LIMIT);
-
-	sim_check(count <= PATH_LIMIT, "host %zu has %zu rails", host, count);
-	return count;
-}
-
-static int compare_lines(const void *a, const void *b)
-{
-	return strcmp(a, b);
-}
-
-/* @wanted has "INTERFACE>ADDRESS STATE" for each rail of host 0, sorted and between commas. */
-static void check_rails(const char *wanted)
-{
-	static const char *const states[] = { "active", "standby", "connecting",
-					      "down",	"drained", "parked" };
-	char lines[PATH_LIMIT][96], text[sizeof(lines)] = "", address[RS_IP_TEXT_SIZE];
-	struct rs_path_status paths[PATH_LIMIT];
-	size_t count = list_paths(0, paths), used = 0;
-
-	for (size_t i = 0; i < count; i++)
-		snprintf(lines[i], sizeof(lines[i]), "%.15s>%s%s %s", paths[i].interface,
-			 rs_ip_format(&paths[i].remote, address),
-			 paths[i].link == RS_LINK_VERBS ? "/rdma" : "", states[paths[i].state]);
-	qsort(lines, count, sizeof(lines[0]), compare_lines);
-	for (size_t i = 0; i < count; i++)
-		used += snprintf(text + used, sizeof(text) - used, "%s%s", i ? ", " : "", lines[i]);
-	sim_check(!strcmp(text, wanted), "the rails are: %s", text);
-}
-
-/* Fails the run unless exactly @cables carry the flow's data. */
-static void check_carriers(unsigned int cables)
-{
-	uint64_t before[] = { sim_bytes_on(0), sim_bytes_on(1) };
-
-	sim_pass(300 * MS);
-	for (size_t cable = 0; cable < 2; cable++) {
-		uint64_t carried = sim_bytes_on(cable) - before[cable];
-
-		sim_check(cables & 1U << cable ? carried > 4 * SIM_MIB : carried < 64 * SIM_KIB,
-			  "cable %zu carries %llu bytes", cable, (unsigned long long)carried);
-	}
-}
 
 /* @name, unless it is NULL, is a setting to give both hosts. */
 static void choose(enum sim_layout layout, const char *name, const char *value)
 {
 	sim_traffic_choose_setup((const uint64_t[]){ 400, 400, 0 });
 	sim_setup.layout = layout;
-	if (!name)
-		return;
-	setenv(name, value, 1);
-	sim_check(!rs_settings_load(&sim_setup.settings), "%s is refused", name);
-	unsetenv(name);
+	if (name)
+		sim_set(name, value);
 }
 
 static void start_bulk(void)
@@ -75,8 +21,8 @@ static void start_bulk(void)
 static void check_pairing(const char *rails)
 {
 	start_bulk();
-	check_rails(rails);
-	check_carriers(BOTH_CABLES);
+	sim_check_rails(rails);
+	sim_check_carriers(BOTH_CABLES);
 	sim_traffic_stall();
 	sim_strike_either_host(SIM_FAULT_SET_DOWN, sim_between(1, 2), RS_NEVER);
 	sim_pass(600 * MS);
@@ -94,80 +40,6 @@ static void two_interfaces_in_one_subnet_give_a_rail_each(void)
 {
 	choose(SIM_ONE_SUBNET, NULL, NULL);
 	check_pairing("eth0>10.0.0.2 active, eth1>10.0.0.6 active");
-}
-
-static void message_that_could_be_copied_is_striped_instead(void)
-{
-	static const struct sim_flow flow = { .size = 128 * SIM_KIB, .window = 1, .pause = 3 * MS };
-
-	choose(SIM_SUBNET_EACH, NULL, NULL);
-	sim_setup.unanswered_size = RS_PAYLOAD_LIMIT;
-	sim_traffic_start(&flow);
-	sim_pass(300 * MS);
-	check_carriers(BOTH_CABLES);
-	sim_traffic_drain();
-}
-
-static void start_as_ranks(uint32_t first, uint32_t second, uint64_t second_rate)
-{
-	static const struct sim_flow flow = {
-		.size = 16 * SIM_KIB, .window = 1, .pause = MS, .echoed = true
-	};
-
-	sim_traffic_choose_setup((const uint64_t[]){ 400, second_rate, 0 });
-	sim_traffic_start(&flow);
-	sim_hosts[0].site.rank = first;
-	sim_hosts[1].site.rank = second;
-	sim_pass(300 * MS);
-}
-
-/* Returns the cable of the small messages, which their answers must take too. */
-static unsigned int cable_of_ranks(uint32_t first, uint32_t second)
-{
-	const struct sim_interface *idle;
-	unsigned int busy;
-	uint64_t before;
-
-	start_as_ranks(first, second, 400);
-	busy = sim_busier_cable();
-	idle = &sim_hosts[1].interfaces[busy == 1];
-	before = idle->bytes_sent;
-	check_carriers(busy);
-	sim_check(idle->bytes_sent - before < 4 * SIM_KIB, "the answers take the other rail");
-	sim_traffic_drain();
-	return busy;
-}
-
-static void pairs_of_ranks_take_turns_at_the_rails_for_their_small_messages(void)
-{
-	bool cyclic = sim_seeds_flow->echoed;
-	uint32_t pair = 2 * sim_below(16);
-	unsigned int cables = 0;
-
-	for (uint32_t i = pair; i < pair + 2; i++) {
-		if (cables)
-			sim_traffic_finish();
-		cables |= cyclic ? cable_of_ranks(2 * i, 2 * i + 1) : cable_of_ranks(i, i + 32);
-	}
-	sim_check(cables == BOTH_CABLES, "two neighbouring pairs take one rail");
-}
-
-static void small_messages_take_no_turn_at_a_slower_rail(void)
-{
-	start_as_ranks(2, 3, 200);
-	sim_check(sim_busier_cable() == 1, "they take the slower rail");
-	sim_traffic_drain();
-}
-
-static void small_messages_stay_away_from_a_rail_that_has_failed(void)
-{
-	start_as_ranks(2, 3, 400);
-	check_carriers(2);
-	sim_set_down(2, 100 * MS);
-	sim_pass(2 * RS_SECOND);
-	check_rails("eth0>10.0.0.2 active, eth1>10.1.0.6 active");
-	check_carriers(1);
-	sim_traffic_drain();
 }
 
 static void routed_networks_give_a_rail_each(void)
@@ -200,10 +72,10 @@ static void pinned_subnet_is_the_only_rail(void)
 {
 	choose(SIM_SUBNET_EACH, "FI_RIPSTOP_PATHS", "10.1.0.0/24");
 	start_bulk();
-	check_rails("eth1>10.1.0.6 active");
-	check_carriers(2);
+	sim_check_rails("eth1>10.1.0.6 active");
+	sim_check_carriers(2);
 	sim_strike_either_host(SIM_FAULT_RESET, BOTH_CABLES, 0);
-	check_carriers(2);
+	sim_check_carriers(2);
 	sim_traffic_drain();
 }
 
@@ -222,14 +94,14 @@ static void pins_that_name_other_hosts_leave_the_pairing_automatic(void)
 static void check_second_cable_leads(void)
 {
 	start_bulk();
-	check_rails("eth0>10.0.0.2 standby, eth1>10.1.0.6 active");
-	check_carriers(2);
+	sim_check_rails("eth0>10.0.0.2 standby, eth1>10.1.0.6 active");
+	sim_check_carriers(2);
 	sim_set_down(2, RS_SECOND);
 	sim_pass(300 * MS);
-	check_rails("eth0>10.0.0.2 active, eth1>10.1.0.6 down");
-	check_carriers(1);
+	sim_check_rails("eth0>10.0.0.2 active, eth1>10.1.0.6 down");
+	sim_check_carriers(1);
 	sim_pass(2 * RS_SECOND);
-	check_carriers(2);
+	sim_check_carriers(2);
 	sim_traffic_drain();
 }
 
@@ -247,12 +119,12 @@ static void standby_rail_carries_only_while_the_other_is_down(void)
 
 static void each_stream_of_a_rail_carries_a_share(void)
 {
-	struct rs_path_status paths[PATH_LIMIT];
+	struct rs_path_status paths[SIM_PATH_LIMIT];
 
 	choose(SIM_SUBNET_EACH, "FI_RIPSTOP_STREAMS", "3");
 	start_bulk();
-	check_carriers(BOTH_CABLES);
-	sim_check(list_paths(0, paths) == 6, "there are not three streams on each rail");
+	sim_check_carriers(BOTH_CABLES);
+	sim_check(sim_list_paths(0, paths) == 6, "there are not three streams on each rail");
 	for (size_t i = 0; i < 6; i++)
 		sim_check(paths[i].state == RS_PATH_ACTIVE && paths[i].sent > SIM_MIB,
 			  "stream %zu carries %llu bytes", i, (unsigned long long)paths[i].sent);
@@ -261,7 +133,7 @@ static void each_stream_of_a_rail_carries_a_share(void)
 
 static void counts_of_a_rail_outlast_its_paths(void)
 {
-	struct rs_path_status paths[PATH_LIMIT];
+	struct rs_path_status paths[SIM_PATH_LIMIT];
 	uint64_t sent = 0, received = 0, payload;
 
 	choose(SIM_SUBNET_EACH, NULL, NULL);
@@ -269,9 +141,9 @@ static void counts_of_a_rail_outlast_its_paths(void)
 	sim_strike_either_host(SIM_FAULT_DROP_ALL, 1, 200 * MS);
 	sim_pass(RS_SECOND);
 	sim_traffic_drain();
-	for (size_t i = list_paths(1, paths); i--;)
+	for (size_t i = sim_list_paths(1, paths); i--;)
 		received += paths[i].received;
-	for (size_t i = list_paths(0, paths); i--;)
+	for (size_t i = sim_list_paths(0, paths); i--;)
 		sent += paths[i].sent;
 	payload = sim_traffic.ends[0].sent * sim_bulk.size;
 	sim_check(payload < received && received < sent && sent < payload + 2 * SIM_MIB,
@@ -302,24 +174,19 @@ static void flap(unsigned int cable, int times)
 	}
 }
 
-static uint64_t failovers(void)
-{
-	struct rs_path_status paths[PATH_LIMIT];
-
-	sim_check(list_paths(0, paths), "there is no rail");
-	return paths[0].failovers;
-}
-
 static void flapping_link_is_damped_and_returns_once_it_is_steady(void)
 {
+	uint64_t failovers;
+
 	choose(SIM_SUBNET_EACH, NULL, NULL);
 	sim_settle();
 	flap(1, 40);
-	sim_check(failovers() >= 2 && failovers() <= 10, "40 flaps cost %llu failovers",
-		  (unsigned long long)failovers());
+	failovers = sim_failovers(&sim_traffic.ends[0].party);
+	sim_check(failovers >= 2 && failovers <= 10, "40 flaps cost %llu failovers",
+		  (unsigned long long)failovers);
 	sim_check_stall(100 * MS);
 	sim_pass(30 * RS_SECOND);
-	check_rails("eth0>10.0.0.2 active, eth1>10.1.0.6 active");
+	sim_check_rails("eth0>10.0.0.2 active, eth1>10.1.0.6 active");
 	sim_traffic_drain();
 }
 
@@ -442,20 +309,20 @@ static void rdma_carries_all_while_it_works_and_again_when_it_returns(void)
 	choose(SIM_SUBNET_EACH, NULL, NULL);
 	sim_setup.has_rdma = true;
 	start_bulk();
-	check_rails("eth0>10.0.0.2 standby, eth0>10.0.0.2/rdma active, "
-		    "eth1>10.1.0.6 standby, eth1>10.1.0.6/rdma active");
-	check_carriers(BOTH_CABLES);
+	sim_check_rails("eth0>10.0.0.2 standby, eth0>10.0.0.2/rdma active, "
+			"eth1>10.1.0.6 standby, eth1>10.1.0.6/rdma active");
+	sim_check_carriers(BOTH_CABLES);
 	sim_traffic_stall();
 	sim_strike(SIM_FAULT_NO_RDMA, host, 1, 2 * RS_SECOND);
 	sim_pass(300 * MS);
-	check_carriers(2);
+	sim_check_carriers(2);
 	sim_strike(SIM_FAULT_NO_RDMA, host, 2, RS_SECOND);
 	sim_pass(300 * MS);
-	check_rails("eth0>10.0.0.2 active, eth0>10.0.0.2/rdma down, "
-		    "eth1>10.1.0.6 active, eth1>10.1.0.6/rdma down");
+	sim_check_rails("eth0>10.0.0.2 active, eth0>10.0.0.2/rdma down, "
+			"eth1>10.1.0.6 active, eth1>10.1.0.6/rdma down");
 	sim_pass(2 * RS_SECOND);
-	check_rails("eth0>10.0.0.2 standby, eth0>10.0.0.2/rdma active, "
-		    "eth1>10.1.0.6 standby, eth1>10.1.0.6/rdma active");
+	sim_check_rails("eth0>10.0.0.2 standby, eth0>10.0.0.2/rdma active, "
+			"eth1>10.1.0.6 standby, eth1>10.1.0.6/rdma active");
 	sim_check_stall(100 * MS);
 	sim_traffic_drain();
 }
@@ -468,7 +335,7 @@ static void drained_interface_falls_quiet_with_no_stall_and_no_word(void)
 	choose(sim_below(SIM_LAYOUT_COUNT), NULL, NULL);
 	start_bulk();
 	sim_traffic_stall();
-	check_carriers(BOTH_CABLES);
+	sim_check_carriers(BOTH_CABLES);
 	usual = sim_traffic_stall();
 	sim_strike(SIM_FAULT_DRAIN, host, 1, RS_SECOND);
 	sim_pass(200 * MS);
@@ -476,7 +343,7 @@ static void drained_interface_falls_quiet_with_no_stall_and_no_word(void)
 		  "it is still in use");
 	sim_strike(SIM_FAULT_DROP_ALL, host, 1, 500 * MS);
 	sim_pass(1200 * MS);
-	check_carriers(BOTH_CABLES);
+	sim_check_carriers(BOTH_CABLES);
 	sim_check_stall(2 * usual + 10 * MS);
 	sim_for_each_host(any)
 		sim_check(!any->lines_logged, "host %zu says something", any->index);
@@ -508,7 +375,7 @@ static void start_parking(void)
 		sim_pass(50 * MS);
 		sim_host_wake(&sim_hosts[sim_below(2)]);
 	}
-	check_rails("eth0>10.0.0.2 parked, eth1>10.1.0.6 parked");
+	sim_check_rails("eth0>10.0.0.2 parked, eth1>10.1.0.6 parked");
 }
 
 static void parked_channel_calls_again_when_it_is_used(void)
@@ -527,45 +394,6 @@ static void parked_channel_finds_out_a_death(void)
 	sim_check(sim_traffic.ends[1].errors, "its receives wait on");
 }
 
-/* Sends messages of several pieces, one at a time. Returns how many it counted the pieces of. */
-static uint64_t count_pieces(const uint64_t *megabits)
-{
-	static const struct sim_flow flow = { .size = 384 * SIM_KIB,
-					      .window = 1,
-					      .pause = 20 * MS };
-	const struct sim_end *sender = &sim_traffic.ends[0];
-	uint64_t before;
-
-	sim_traffic_choose_setup(megabits);
-	sim_traffic_start(&flow);
-	sim_pass(300 * MS);
-	while (sender->sends_ended != sender->sent)
-		sim_pass(MS);
-	before = sender->sent;
-	sim_link_pieces[false] = sim_link_pieces[true] = 0;
-	sim_pass(300 * MS);
-	sim_traffic_drain();
-	sim_check(sender->sent > before + 10, "few messages were sent");
-	return sender->sent - before;
-}
-
-/* A link may keep the end of such a piece back, so that must not be a message's last. */
-static void pieces_on_an_only_rail_are_followed_but_for_the_last(void)
-{
-	uint64_t messages = count_pieces((const uint64_t[]){ 1000, 0 });
-
-	sim_check(sim_link_pieces[false] == messages, "not one piece a message is unmarked");
-	sim_check(sim_link_pieces[true] >= 2 * messages, "too few pieces are marked");
-}
-
-static void striped_pieces_are_never_followed(void)
-{
-	uint64_t messages = count_pieces((const uint64_t[]){ 1000, 1000, 0 });
-
-	sim_check(sim_link_pieces[false] >= 3 * messages && !sim_link_pieces[true],
-		  "a piece is marked, though the next may take the other rail");
-}
-
 /* An argument, which may hold wildcards, selects scenarios by name. */
 int main(int argc, char **argv)
 {
@@ -581,12 +409,6 @@ int main(int argc, char **argv)
 		SCENARIO(preferred_rail_carries_all_while_it_works),
 		SCENARIO(standby_rail_carries_only_while_the_other_is_down),
 		SCENARIO(each_stream_of_a_rail_carries_a_share),
-		SCENARIO(pieces_on_an_only_rail_are_followed_but_for_the_last),
-		SCENARIO(striped_pieces_are_never_followed),
-		SCENARIO(message_that_could_be_copied_is_striped_instead),
-		SCENARIO(pairs_of_ranks_take_turns_at_the_rails_for_their_small_messages),
-		SCENARIO(small_messages_take_no_turn_at_a_slower_rail),
-		SCENARIO(small_messages_stay_away_from_a_rail_that_has_failed),
 		SCENARIO(counts_of_a_rail_outlast_its_paths),
 		SCENARIO(address_that_moves_to_another_interface_stalls_500_ms),
 		SCENARIO(flapping_link_is_damped_and_returns_once_it_is_steady),

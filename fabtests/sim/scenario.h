@@ -13,6 +13,7 @@
 
 #define MS RS_MILLISECOND
 #define BOTH_CABLES 3U
+#define SIM_PATH_LIMIT 32
 
 extern const struct sim_flow sim_bulk, sim_paced_bulk;
 
@@ -40,6 +41,9 @@ static inline double in_ms(uint64_t time)
 	return (double)time / MS;
 }
 
+/* Gives both hosts a setting, after the setup has been chosen. */
+void sim_set(const char *name, const char *value);
+
 /* Starts the seed's flow in sim_setup, or on two equal cables, and lets it settle. */
 void sim_settle(void);
 void sim_settle_on_two_cables(void);
@@ -52,6 +56,18 @@ void sim_set_down(unsigned int cables, uint64_t duration);
 
 /* Fails the run if the flow has stalled for longer than @limit since the last look. */
 void sim_check_stall(uint64_t limit);
+
+/* The rails of the flow's end on @host. Returns how many there are. */
+size_t sim_list_paths(size_t host, struct rs_path_status paths[SIM_PATH_LIMIT]);
+
+/* @wanted has "INTERFACE>ADDRESS STATE" for each rail of host 0, sorted and between commas. */
+void sim_check_rails(const char *wanted);
+
+/* Fails the run unless exactly @cables carry the flow's data. */
+void sim_check_carriers(unsigned int cables);
+
+/* Of the channel to its first peer. */
+uint64_t sim_failovers(const struct sim_party *party);
 
 /* What host 0 has put on @cable. */
 uint64_t sim_bytes_on(size_t cable);

@@ -4,17 +4,9 @@
 
 static const struct sim_flow trickle = { .size = 32 * SIM_KIB, .window = 1, .pause = 50 * MS };
 
-static uint64_t failovers(const struct sim_party *party)
-{
-	struct rs_path_status path;
-
-	sim_check(rs_endpoint_paths(&party->endpoint, &path, 1), "there is no rail");
-	return path.failovers;
-}
-
 static void check_no_failover(void)
 {
-	sim_check(!failovers(&sim_traffic.ends[0].party), "a healthy path is given up");
+	sim_check(!sim_failovers(&sim_traffic.ends[0].party), "a healthy path is given up");
 }
 
 static void stop_a_peer_with_a_short_backlog(uint64_t duration)
@@ -106,7 +98,7 @@ static void large_message_after_many_small_ones_is_no_sign_of_a_slow_rail(void)
 			exchange(8, 4 * MS);
 		exchange(256 * SIM_KIB, 100 * MS);
 	}
-	sim_check(!failovers(&sim_sides[0].party), "a healthy path is given up");
+	sim_check(!sim_failovers(&sim_sides[0].party), "a healthy path is given up");
 }
 
 static void only_path_is_kept_through_one_retransmission_timeout(void)
@@ -136,7 +128,7 @@ static void lose_packets_beside_a_standby(int times)
 static void traffic_soon_returns_from_a_standby_to_a_rail_that_loses_packets(void)
 {
 	lose_packets_beside_a_standby(20);
-	sim_check(failovers(&sim_traffic.ends[0].party), "the standby is never needed");
+	sim_check(sim_failovers(&sim_traffic.ends[0].party), "the standby is never needed");
 	sim_check(sim_bytes_on(0) > 2 * sim_bytes_on(1), "the standby carries over a third");
 	sim_traffic_drain();
 }
