@@ -21,15 +21,13 @@ struct rs_lane {
 	uint64_t probed_at; /* 0 unless a probe is under way */
 	uint64_t probe_at;
 
-	/* health.c and watch.c: the kernel's count, and for how long it has owed an
-	 * acknowledgement. */
+	/* health.c, watch.c: the kernel's count, and for how long an acknowledgement is owed. */
 	uint64_t delivered, round_trip;
 	uint64_t stuck_for;
 	uint32_t kept_alive; /* the period in ms at which its link probes it; 0 if it does not */
 	uint32_t first_load; /* when it began to wait */
 	uint64_t waiting_for, delivered_before_waiting;
-	uint64_t
-		pace; /* bytes a second lately, or UINT64_MAX if it has not been waiting for long */
+	uint64_t pace; /* bytes a second lately; UINT64_MAX if it has not waited for long */
 
 	/* stripe.c */
 	struct rs_list flights;

@@ -75,6 +75,15 @@ bool rs_directed_awaits(const struct rs_peer *peer)
 	return false;
 }
 
+void rs_directed_await_successor(const struct rs_peer *peer)
+{
+	struct rs_peer *successor;
+
+	if (!peer->endpoint->hub.closing && rs_directed_awaits(peer) &&
+	    await_peer(peer->endpoint, peer->index, &successor))
+		peer->endpoint->has_orphans = true;
+}
+
 static void await_inbox(const struct rs_inbox *inbox)
 {
 	for (size_t kind = 0; kind < rs_count_of(inbox->posted); kind++) {

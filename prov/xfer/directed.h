@@ -14,6 +14,9 @@ int rs_directed_resolve(struct rs_receiver *receiver, fi_addr_t address, uint64_
 /* Whether a posted receive is directed at this peer. */
 bool rs_directed_awaits(const struct rs_peer *peer);
 
+/* Gives those a new channel, once the peer has left its slot. */
+void rs_directed_await_successor(const struct rs_peer *peer);
+
 /* Gives each posted one a channel, or notes that the endpoint still has orphans. */
 void rs_directed_await_all(struct rs_endpoint *endpoint);
 

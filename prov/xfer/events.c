@@ -130,8 +130,8 @@ static void on_ended(struct rs_channel *channel)
 	if (peer->bound && rs_peer_is_dead(peer) && !peer->endpoint->hub.closing)
 		rs_directed_fail(peer);
 	tell_lost(peer);
-	if (rs_peer_vacate(peer) && channel->retired && rs_directed_awaits(peer))
-		rs_directed_await_all(peer->endpoint);
+	if (rs_peer_vacate(peer) && channel->retired)
+		rs_directed_await_successor(peer);
 	rs_peer_release(peer);
 }
 
