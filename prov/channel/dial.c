@@ -309,12 +309,12 @@ static void plan(struct rs_channel *channel, bool working)
 }
 
 /* Pairs that have only ever failed are called in turn: there may be dozens for each peer. */
-static const struct rs_rail *next_guess(const struct rs_channel *channel, bool working)
+static const struct rs_rail *next_guess(const struct rs_channel *channel)
 {
 	const struct rs_rail *next = NULL;
 
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
-		if (rail->fruitless && needs_a_lane(rail, working) &&
+		if (rail->fruitless && needs_a_lane(rail, true) &&
 		    (!next || rail->leisure_at < next->leisure_at))
 			next = rail;
 	}
@@ -340,14 +340,15 @@ uint64_t rs_dial(struct rs_channel *channel)
 		rs_fallback_review(channel);
 	if (!can_call || (working && (!channel->lead || channel->state != RS_CHANNEL_OPEN)))
 		return RS_NEVER;
-	guess = next_guess(channel, working);
+	guess = next_guess(channel);
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
 		uint64_t due = working ? rail->leisure_at : rail->urgent_at;
+		bool in_turn = working && rail->fruitless;
 
-		if (!needs_a_lane(rail, working) || (rail->fruitless && rail != guess) ||
+		if (!needs_a_lane(rail, working) || (in_turn && rail != guess) ||
 		    is_ringing(channel, rail, working))
 			continue;
-		if (rail->fruitless)
+		if (in_turn)
 			due = rs_max(rail->leisure_at, channel->guess_at);
 		if (now_of(channel) < due)
 			next = rs_min(next, due);
