@@ -209,6 +209,19 @@ static void on_broken(struct rs_path *path, int error)
 	fail(path->owner, error);
 }
 
+/*
+ * On one switch the answers may come to another interface, so every fourth call is left to the
+ * routes. Elsewhere those would lead through another network, which would pass for this rail.
+ */
+static bool is_bound(const struct rs_site *site, const struct rs_rail *rail)
+{
+	if (!rail->binds || !rail->device)
+		return false;
+	return rail->failures % 4 != 3 ||
+	       !(rs_site_is_ambiguous(site, rail->device, &rail->local) ||
+		 rs_site_is_ambiguous(site, rail->device, &rail->remote));
+}
+
 int rs_caller_begin(struct rs_channel *channel, struct rs_link *link, struct rs_rail *rail,
 		    struct rs_attempt **made)
 {
@@ -224,8 +237,7 @@ int rs_caller_begin(struct rs_channel *channel, struct rs_link *link, struct rs_
 	if (rail) {
 		call.local = rail->local;
 		call.remote = rail->remote;
-		/* On one switch the answers may come to another interface, so try both ways. */
-		if (rail->binds && rail->device && rail->failures % 4 != 3)
+		if (is_bound(channel->hub->site, rail))
 			call.device = rail->device->index;
 		call.small_packets = rs_channel_agenda(channel)->now < rail->small_until;
 	}

@@ -16,7 +16,7 @@
 /* Large packets are tried again after so long, and after eight times as long if they get lost. */
 #define FIRST_SMALL_SPELL (60 * RS_SECOND)
 #define MOST_SMALL_SPELLS 3
-/* The last of so many calls is not bound to the device. */
+/* The last of so many calls may not be bound to the device. */
 #define GUESS_TRIES 4
 
 static void set_device(struct rs_rail *rail, struct rs_device *device)
