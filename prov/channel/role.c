@@ -45,9 +45,25 @@ static bool is_pinned(const struct rs_channel *channel, const struct rs_rail *ra
 	return false;
 }
 
+/* By one step. */
+static void demote_far_slower(struct rs_channel *channel, enum rs_rail_role role)
+{
+	uint64_t fastest = 0;
+
+	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
+		if (rail->authenticated && rail->role == role)
+			fastest = rs_max(fastest, rail->megabits);
+	}
+	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
+		uint64_t speed = rail->megabits;
+
+		if (rail->role == role && speed && speed * RS_FAR_SLOWER < fastest)
+			rail->role = role + 1;
+	}
+}
+
 void rs_role_give_all(struct rs_channel *channel)
 {
-	uint64_t fastest[RS_RAIL_ROLE_COUNT] = { 0 };
 	enum rs_rail_role best_pinned = RS_RAIL_ROLE_COUNT;
 
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
@@ -70,14 +86,7 @@ void rs_role_give_all(struct rs_channel *channel)
 			rail->role = rs_max(rail->role, RS_RAIL_STANDBY);
 		else if (best_pinned == RS_RAIL_STANDBY && rail->role == RS_RAIL_STANDBY)
 			rail->role = RS_RAIL_NORMAL;
-		if (rail->authenticated)
-			fastest[rail->role] = rs_max(fastest[rail->role], rail->megabits);
 	}
-	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
-		uint64_t speed = rail->megabits;
-
-		if (rail->role < RS_RAIL_STANDBY && speed &&
-		    speed * RS_FAR_SLOWER < fastest[rail->role])
-			rail->role = RS_RAIL_STANDBY;
-	}
+	demote_far_slower(channel, RS_RAIL_PREFERRED);
+	demote_far_slower(channel, RS_RAIL_NORMAL);
 }
