@@ -303,6 +303,7 @@ void rs_callee_begin(struct rs_link *link, struct rs_path *path)
 		rs_callee_hang_up(rs_list_first(&hub->callers, struct rs_handshake, node));
 	handshake->hub = hub;
 	handshake->path = path;
+	handshake->transcript.began_at = hub->site->agenda.now;
 	rs_list_append(&hub->callers, &handshake->node);
 	hub->caller_count++;
 	rs_timer_init(&handshake->expiry, on_expiry);

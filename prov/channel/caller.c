@@ -250,6 +250,7 @@ int rs_caller_begin(struct rs_channel *channel, struct rs_link *link, struct rs_
 	attempt->channel = channel;
 	attempt->rail = rail;
 	attempt->started = channel->age;
+	attempt->transcript.began_at = rs_channel_agenda(channel)->now;
 	attempt->path->owner = attempt;
 	attempt->path->events = &events;
 	rs_list_append(&channel->calls, &attempt->node);

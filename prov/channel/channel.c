@@ -122,6 +122,9 @@ bool rs_channel_meet(struct rs_channel *channel, const struct rs_introduction *p
 	channel->peer_rank = peer->rank;
 	channel->takes_long_frames = peer->features & RS_FEATURE_LONG_FRAMES;
 	channel->port = peer->port;
+	/* A frame on another rail may have overtaken the card, and is not sent again. */
+	if (channel->told_at && channel->told_at >= peer->asked_at)
+		return true;
 	return set_contacts(channel, peer->contacts, peer->contact_count);
 }
 

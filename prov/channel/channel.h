@@ -89,6 +89,7 @@ struct rs_channel {
 	uint16_t port;
 	size_t contact_count;
 	struct rs_wire_contact *contacts;
+	uint64_t told_at; /* when a frame last brought them; 0 if none has */
 	/* Its addresses at the start, which may outlast later news; once it has ended, its last. */
 	struct rs_name first_known;
 	struct rs_channel_id id;

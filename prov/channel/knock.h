@@ -14,6 +14,7 @@ struct rs_introduction {
 	struct rs_identity identity;
 	struct rs_channel_id yielded;
 	uint64_t features; /* from its greeting */
+	uint64_t asked_at; /* when its handshake began: its contacts are no older */
 	uint32_t rank;
 	uint16_t port;
 	size_t contact_count;

@@ -330,6 +330,7 @@ void rs_rail_on_contacts(struct rs_channel *channel, struct rs_reader *reader)
 	}
 	rs_reader_take(reader, contacts, head.detail * sizeof(*contacts));
 	rs_channel_adopt_contacts(channel, contacts, head.detail);
+	channel->told_at = rs_channel_agenda(channel)->now;
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node)
 		try_afresh(channel, rail);
 	rs_watch_soon(channel);

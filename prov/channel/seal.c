@@ -113,6 +113,7 @@ bool rs_seal_open(const struct rs_transcript *transcript, enum rs_seal_role role
 		return false;
 	card->features = role == RS_SEAL_CALLER ? transcript->hello.greeting.features
 						: transcript->challenge.features;
+	card->asked_at = transcript->began_at;
 	card->identity = head.identity;
 	card->yielded = head.yielded;
 	card->rank = head.rank;

@@ -14,6 +14,7 @@ struct rs_transcript {
 	struct rs_wire_hello hello;
 	struct rs_wire_greeting challenge;
 	uint8_t key[32];
+	uint64_t began_at;
 };
 
 /* A channel's key. @secret is the callee's, or NULL where the caller need not hold it. */
