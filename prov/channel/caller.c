@@ -113,6 +113,9 @@ static void take_challenge(struct rs_attempt *attempt, struct rs_reader reader)
 		channel->proved |= channel->purpose != RS_PURPOSE_CONNECT;
 	}
 	attempt->challenged = attempt->answered = true;
+	/* Its wait in the callee's backlog says nothing of a verdict that was lost. */
+	if (!attempt->overdue)
+		attempt->ringing_time += channel->age - attempt->started;
 	rs_channel_introduce(channel, &own);
 	rs_seal_send(attempt->path, &attempt->transcript, RS_SEAL_CALLER, 0, &own);
 }
