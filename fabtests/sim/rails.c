@@ -362,20 +362,45 @@ static void only_way_to_a_peer_is_not_drained(void)
 	sim_traffic_drain();
 }
 
-static void start_parking(void)
+static void park(const char *rails)
 {
 	static const struct sim_flow trickle = {
 		.size = 8, .window = 1, .pause = 8 * RS_SECOND, .echoed = true
 	};
 
-	choose(SIM_SUBNET_EACH, NULL, NULL);
 	sim_setup.parks = true;
 	sim_traffic_start(&trickle);
 	for (int i = 0; i < 50; i++) {
 		sim_pass(50 * MS);
 		sim_host_wake(&sim_hosts[sim_below(2)]);
 	}
-	sim_check_rails("eth0>10.0.0.2 parked, eth1>10.1.0.6 parked");
+	sim_check_rails(rails);
+}
+
+static void start_parking(void)
+{
+	choose(SIM_SUBNET_EACH, NULL, NULL);
+	park("eth0>10.0.0.2 parked, eth1>10.1.0.6 parked");
+}
+
+static void check_parked_drain(enum rs_drain_state state)
+{
+	sim_strike(SIM_FAULT_DRAIN, 0, 1, RS_NEVER);
+	sim_check(rs_site_drain_state(&sim_hosts[0].site, "eth0") == state, "it is not %d", state);
+	sim_traffic_drain();
+}
+
+static void only_way_to_a_parked_peer_is_not_called_quiet(void)
+{
+	sim_traffic_choose_setup((const uint64_t[]){ 1000, 0 });
+	park("eth0>10.0.0.2 parked");
+	check_parked_drain(RS_DRAIN_ONLY_WAY);
+}
+
+static void one_of_two_ways_to_a_parked_peer_is_quiet(void)
+{
+	start_parking();
+	check_parked_drain(RS_DRAIN_QUIET);
 }
 
 static void parked_channel_calls_again_when_it_is_used(void)
@@ -421,6 +446,8 @@ int main(int argc, char **argv)
 		SCENARIO(rdma_carries_all_while_it_works_and_again_when_it_returns),
 		SCENARIO(drained_interface_falls_quiet_with_no_stall_and_no_word),
 		SCENARIO(only_way_to_a_peer_is_not_drained),
+		SCENARIO(only_way_to_a_parked_peer_is_not_called_quiet),
+		SCENARIO(one_of_two_ways_to_a_parked_peer_is_quiet),
 		SCENARIO(parked_channel_calls_again_when_it_is_used),
 		SCENARIO(parked_channel_finds_out_a_death),
 	};

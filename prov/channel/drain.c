@@ -47,17 +47,18 @@ static bool may_take_over(const struct rs_rail *rail)
 	return rail->wanted && !rail->error && !rs_rail_obstacle(rail);
 }
 
+/* A parked channel has no path to move, but will need one again. */
 static enum rs_drain_state state_of(const struct rs_channel *channel, const char *interface)
 {
-	bool used = false, other = !channel->planned;
+	bool parked = channel->rest != RS_AWAKE, used = false, other = !parked && !channel->planned;
 
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
 		if (rail->device && !strncmp(rail->device->name, interface, IF_NAMESIZE))
-			used |= !!rail->lane;
-		else
+			used |= rail->lane || (parked && rail->authenticated);
+		else if (rail->device || !parked)
 			other |= may_take_over(rail);
 	}
-	if (!used)
+	if (!used || (parked && other))
 		return RS_DRAIN_QUIET;
 	return other ? RS_DRAIN_BUSY : RS_DRAIN_ONLY_WAY;
 }
