@@ -258,20 +258,27 @@ static void read_result(struct rs_outcome *outcome, const json_t *result)
 	outcome->small_mtu = rs_json_get_number(result, "mtu");
 }
 
+static bool passes_udp_in_subnet(const struct rs_outcome *outcomes, size_t count,
+				 const struct rs_end *end)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (outcomes[i].packets && outcomes[i].route.ends[0] &&
+		    rs_subnet_contains(&end->subnet, &outcomes[i].route.ends[0]->subnet.ip))
+			return true;
+	}
+	return false;
+}
+
 /*
  * With two interfaces in one subnet, the provider gets round a dead cable by the other. The UDP
- * packets cannot, and their silence is no firewall's doing if they pass on another of @count
- * routes.
+ * packets cannot, and their silence is no firewall's doing if they pass elsewhere in that subnet.
  */
 static void expose_detours(struct rs_outcome *outcomes, size_t count)
 {
-	bool udp_passes = false;
-
-	for (size_t i = 0; i < count; i++)
-		udp_passes |= outcomes[i].packets != 0;
 	for (struct rs_outcome *outcome = outcomes; outcome < outcomes + count; outcome++) {
-		if (!udp_passes || outcome->packets || outcome->failed_step ||
-		    !shares_subnet(outcome->members[0], outcome->route.ends[0]))
+		if (outcome->packets || outcome->failed_step ||
+		    !shares_subnet(outcome->members[0], outcome->route.ends[0]) ||
+		    !passes_udp_in_subnet(outcomes, count, outcome->route.ends[0]))
 			continue;
 		outcome->failed_step = "contact";
 		outcome->error = "it answers only through another interface in its subnet";
