@@ -197,6 +197,58 @@ static void pairs_that_all_failed_are_tried_one_at_a_time(void)
 	sim_traffic_drain();
 }
 
+static void pairs_that_all_failed_are_all_tried_in_an_outage(void)
+{
+	choose_joined(0);
+	sim_traffic_start(&trickle);
+	sim_pass(100 * RS_SECOND);
+	joined = 0;
+	sim_pass(30 * RS_SECOND);
+	joined = rail(sim_between(1, 2), sim_between(1, 2));
+	sim_pass(2 * RS_SECOND);
+	check_active(joined);
+	sim_traffic_drain();
+}
+
+/* A call that is not bound to its interface would leave by the default route, through eth0. */
+static void fast_routed_pair_is_not_redialled_through_the_slow_network(void)
+{
+	sim_traffic_choose_setup((const uint64_t[]){ 100, 1000, 0 });
+	sim_setup.layout = SIM_ROUTED;
+	sim_traffic_start(&sim_paced_bulk);
+	sim_pass(500 * MS);
+	sim_strike(SIM_FAULT_DROP_OUTGOING, 0, 2, 5 * RS_SECOND);
+	sim_pass(15 * RS_SECOND);
+	sim_check_carriers(2);
+	sim_traffic_drain();
+}
+
+static void slow_preferred_rail_takes_over_from_the_fast_one(void)
+{
+	sim_traffic_choose_setup((const uint64_t[]){ 100, 10000, 1000, 0 });
+	sim_set("FI_RIPSTOP_PREFER", "eth1,eth2");
+	start(500 * MS);
+	check_active(rail(1, 1));
+	sim_set_down(2, RS_NEVER);
+	sim_pass(RS_SECOND);
+	check_active(rail(2, 2));
+	sim_traffic_drain();
+}
+
+/* The news goes by the quick cable, while a card that predates it is on the slow one. */
+static void late_handshake_does_not_undo_a_drain(void)
+{
+	sim_traffic_choose_setup((const uint64_t[]){ 1000, 1000, 0 });
+	sim_setup.cables[1].latency = 20 * MS;
+	sim_traffic_start(&trickle);
+	sim_pass(sim_between(100, 120) * MS);
+	sim_strike(SIM_FAULT_DRAIN, 1, 1, RS_NEVER);
+	sim_pass(2 * RS_SECOND);
+	sim_check(rs_site_drain_state(&sim_hosts[1].site, "eth0") == RS_DRAIN_QUIET,
+		  "it is still in use");
+	sim_traffic_drain();
+}
+
 static void interfaces_that_come_up_late_get_a_rail_each(void)
 {
 	choose_joined(rail(1, 1) | rail(1, 2) | rail(2, 1) | rail(2, 2));
@@ -228,6 +280,10 @@ int main(int argc, char **argv)
 		SCENARIO(interface_that_leads_nowhere_gives_way),
 		SCENARIO(pairs_that_all_failed_are_tried_again),
 		SCENARIO(pairs_that_all_failed_are_tried_one_at_a_time),
+		SCENARIO(pairs_that_all_failed_are_all_tried_in_an_outage),
+		SCENARIO(fast_routed_pair_is_not_redialled_through_the_slow_network),
+		SCENARIO(slow_preferred_rail_takes_over_from_the_fast_one),
+		SCENARIO(late_handshake_does_not_undo_a_drain),
 		SCENARIO(interfaces_that_come_up_late_get_a_rail_each),
 		SCENARIO(pin_with_no_source_beyond_a_router_is_dialled_once),
 		SCENARIO(standby_that_answers_does_not_keep_a_late_pair_apart),

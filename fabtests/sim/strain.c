@@ -1,4 +1,5 @@
 /* strain.c: loss, load and shortages that must not pass for a broken path or a dead peer. */
+#include "channel/rail.h"
 #include "pair.h"
 #include "tcp.h"
 
@@ -52,6 +53,21 @@ static void peer_that_cannot_be_called_for_want_of_a_descriptor_is_not_dead(void
 		host->crowded = false;
 		host->site.far_paths -= held_by_others;
 	}
+	sim_traffic_drain();
+}
+
+static void call_that_waited_for_its_challenge_keeps_large_packets(void)
+{
+	const struct rs_hub *hub = &sim_traffic.ends[0].party.endpoint.hub;
+
+	sim_traffic_choose_setup((const uint64_t[]){ 1000, 0 });
+	sim_setup.cables[0].latency = 40 * MS;
+	sim_traffic_start(&trickle);
+	sim_strike(SIM_FAULT_STOP, 1, 0, sim_between(290, 350) * MS);
+	sim_pass(RS_SECOND);
+	rs_list_for_each(rail, &rs_list_first(&hub->channels, struct rs_channel, node)->rails,
+			 struct rs_rail, node)
+		sim_check(!rail->small_spells, "the wait passes for a wrong MTU");
 	sim_traffic_drain();
 }
 
@@ -207,6 +223,7 @@ static void close_does_not_wait_out_a_silent_rail_for_a_peer_that_has_gone(void)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
+		SCENARIO(call_that_waited_for_its_challenge_keeps_large_packets),
 		SCENARIO(stopped_peer_whose_backlog_is_full_is_not_dead),
 		SCENARIO(stopped_peer_whose_host_then_goes_is_dead),
 		SCENARIO(peer_that_cannot_be_called_for_want_of_a_descriptor_is_not_dead),

@@ -5,6 +5,7 @@
 . "$RIPSTOP_SOURCE/fabtests/fault/scene.sh"
 
 PATH=$RIPSTOP_BUILD/util:$PATH
+export client=$RIPSTOP_SOURCE/fabtests/status/client.py
 
 # needing TOOL... -- COMMAND...: runs a command that makes a test, if the tools are here.
 needing() {
@@ -37,6 +38,34 @@ soon_shown() {
 # field FILTER: of the last report.
 field() {
 	jq -c "$1" report.json
+}
+
+end_all() {
+	kill -KILL "${pids[@]}"
+	wait
+}
+
+# start COMMAND...: waits for its first line, which is left in $said. Its id is in $pid.
+start() {
+	rm -f said
+	"$@" >said &
+	pid=$!
+	pids+=("$pid")
+	trap end_all EXIT
+	eventually test -s said
+	said=$(<said)
+}
+
+in_terminal() {
+	tmux -S terminal -f /dev/null "$@"
+}
+
+screen_has() {
+	local pattern
+	in_terminal capture-pane -p >seen
+	for pattern; do
+		grep -Eq "$pattern" seen || return
+	done
 }
 
 # After a failure, the last screen is shown too.

@@ -50,8 +50,8 @@ def crowd(pid: str) -> None:
             connection.send(b"1 drain lo\n")
 
 
-def serve(answer: str) -> None:
-    """Gives every caller the same answer."""
+def serve(answers: list[str]) -> None:
+    """Gives callers these answers in turn, and then the last. An empty one is a silence."""
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(f"\0ripstop-status/{os.getpid()}/0")
     listener.listen()
@@ -59,7 +59,10 @@ def serve(answer: str) -> None:
     while True:
         with listener.accept()[0] as connection:
             if connection.recv(128):
+                answer = answers.pop(0) if answers[1:] else answers[0]
                 connection.sendall(os.fsencode(answer))
+                if not answer:
+                    connection.recv(1)
 
 
 if __name__ == "__main__":
@@ -70,4 +73,4 @@ if __name__ == "__main__":
     elif sys.argv[1] == "crowd":
         crowd(sys.argv[2])
     else:
-        serve(sys.argv[2])
+        serve(sys.argv[2:])

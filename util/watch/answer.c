@@ -236,18 +236,22 @@ static char *check_head(json_t *process, char *line)
 	return why;
 }
 
-char *rs_answer_merge(json_t *process, char *text, bool pending)
+char *rs_answer_merge(json_t *process, char *text, const struct rs_question *question)
 {
 	struct reader reader = { .process = process,
 				 .endpoints = json_object(),
 				 .earlier_events = json_copy(json_object_get(process, "events")) };
+	bool pending = !strcmp(question->request, "pending");
 	char *why = check_head(process, strsep(&text, "\n"));
 
 	while (text && !why) {
 		char *line = strsep(&text, "\n");
 		const char *type = strsep(&line, " ");
-		json_t *record = read_fields(line);
+		json_t *record;
 
+		if (question->skips_peers && rs_items_have("peer path", ' ', type))
+			continue;
+		record = read_fields(line);
 		if (!strcmp(type, "refusal"))
 			why = rs_text_format("it says that %s", rs_json_get_text(record, "why"));
 		place(&reader, type, record, pending);

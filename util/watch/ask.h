@@ -32,6 +32,7 @@ struct rs_question {
 	uint64_t timeout;
 	const pid_t *pids; /* if there are any, only these are asked */
 	size_t pid_count;
+	bool skips_peers; /* which are most of a large job's report */
 };
 
 /* Returns a reply for each socket, none of them awaited. */

@@ -50,13 +50,14 @@ static void mark_unanswered(json_t *process, const struct rs_reply *reply, const
 		json_object_set_new(process, "job", rs_json_text(launch.job));
 }
 
-static void take_reply(json_t *process, const struct rs_reply *reply, bool pending)
+static void take_reply(json_t *process, const struct rs_reply *reply,
+		       const struct rs_question *question)
 {
 	char *why;
 
 	switch (reply->state) {
 	case RS_REPLY_ANSWERED:
-		why = rs_answer_merge(process, reply->text, pending);
+		why = rs_answer_merge(process, reply->text, question);
 		if (why)
 			mark_unanswered(process, reply, "refused", why);
 		free(why);
@@ -120,8 +121,7 @@ json_t *rs_census_take(const struct rs_question *question)
 			continue;
 		if (!json_object_get(by_key, key))
 			json_object_set_new(by_key, key, make_process(reply));
-		take_reply(json_object_get(by_key, key), reply,
-			   !strcmp(question->request, "pending"));
+		take_reply(json_object_get(by_key, key), reply, question);
 	}
 	census = json_pack("{so si so}", "host", rs_json_text(rs_host_name()), "hidden_processes",
 			   (int)json_object_size(hidden), "processes", in_order(by_key));

@@ -1,5 +1,4 @@
-/* drain.c: `ripstop drain` and `ripstop undrain`: moving running jobs off an interface, and back.
- */
+/* drain.c: `ripstop drain` and `undrain`: moving running jobs off an interface, and back. */
 #include <glob.h>
 #include <inttypes.h>
 #include <net/if.h>
@@ -14,8 +13,7 @@
 
 #define USUAL_TIMEOUT (60 * RS_SECOND)
 #define ANSWER_TIMEOUT (5 * RS_SECOND)
-/* Another rail may be between two calls, so an interface is believed to be needed only after this.
- */
+/* Another rail may be between two calls, so a need for the interface must last so long. */
 #define NEEDED_FOR (3 * RS_SECOND)
 #define ROUND_PAUSE (50 * RS_MILLISECOND)
 #define STACK_DEPTH 3
@@ -58,19 +56,21 @@ static void read_order(struct order *order, const struct rs_command *command, ch
 static json_t *ask(const struct order *order, const char *verb)
 {
 	char *request = rs_text_format("%s %s", verb, order->interface);
-	struct rs_question question = { request, rs_min(order->timeout, ANSWER_TIMEOUT), NULL, 0 };
+	struct rs_question question = { .request = request,
+					.timeout = rs_min(order->timeout, ANSWER_TIMEOUT) };
 	json_t *census = rs_census_take(&question);
 
 	free(request);
 	return census;
 }
 
+/* A process that has not answered has its own state in place of the drain's. */
 static size_t count_in_state(const json_t *census, const char *state)
 {
 	size_t count = 0;
 
 	rs_json_each(process, census, "processes")
-		count += rs_json_is(process, "drain", state);
+		count += rs_json_is(process, "drain", state) || rs_json_is(process, "state", state);
 	return count;
 }
 
@@ -82,8 +82,8 @@ static json_t *drain_and_wait(const struct order *order)
 
 	for (;; nanosleep(&pause, NULL)) {
 		json_t *census = ask(order, "drain");
-		size_t busy = count_in_state(census, "busy"),
-		       needing = count_in_state(census, "needed");
+		size_t busy = count_in_state(census, "busy") + count_in_state(census, "silent");
+		size_t needing = count_in_state(census, "needed");
 		uint64_t now = rs_clock_now();
 
 		if (!needing)
@@ -133,6 +133,18 @@ static void list_obstacles(json_t *census)
 			     hidden, hidden == 1 ? "" : "es");
 }
 
+static bool has_parked_path(const json_t *endpoint, const char *name)
+{
+	rs_json_each(peer, endpoint, "peers") {
+		rs_json_each(path, peer, "paths") {
+			if (rs_json_is(path, "state", "parked") &&
+			    rs_json_is(path, "interface", name))
+				return true;
+		}
+	}
+	return false;
+}
+
 static bool is_in_use(const json_t *status, const char *name)
 {
 	rs_json_each(process, status, "processes") {
@@ -142,6 +154,10 @@ static bool is_in_use(const json_t *status, const char *name)
 			     rs_json_get_number(interface, "standby_paths")))
 				return true;
 		}
+		rs_json_each(endpoint, process, "endpoints") {
+			if (has_parked_path(endpoint, name))
+				return true;
+		}
 	}
 	return false;
 }
@@ -149,7 +165,8 @@ static bool is_in_use(const json_t *status, const char *name)
 /* Jobs know a VLAN, a bond or a bridge by its own name, but its packets pass through the port. */
 static void check_stacked(json_t *census, const struct order *order)
 {
-	struct rs_question question = { "status", rs_min(order->timeout, ANSWER_TIMEOUT), NULL, 0 };
+	struct rs_question question = { .request = "status",
+					.timeout = rs_min(order->timeout, ANSWER_TIMEOUT) };
 	char *pattern = rs_text_format("/sys/class/net/%s", order->interface);
 	json_t *status = NULL;
 

@@ -15,23 +15,36 @@ struct reading {
 	uint64_t pid;
 };
 
+static uint64_t count_in(const json_t *counts, size_t index)
+{
+	return json_integer_value(json_array_get(counts, index));
+}
+
 static double rate_of(const struct reading *reading, const json_t *before, size_t index,
 		      uint64_t count)
 {
-	uint64_t earlier = json_integer_value(json_array_get(before, index));
+	uint64_t earlier = count_in(before, index);
 
 	return before && count > earlier ? (double)(count - earlier) / reading->seconds : 0;
 }
 
-/* Adds to @flow what has moved since the last reading of the same @kind and @name. */
+/*
+ * Adds to @flow what has moved since the last reading of the same @kind and @name. Two channels to
+ * one peer have the same, and count together.
+ */
 static void measure(struct reading *reading, const char *kind, const char *name, uint64_t sent,
 		    uint64_t received, struct rs_flow *flow)
 {
 	char *key = rs_text_format("%" PRIu64 " %s %s", reading->pid, kind, name);
 	const json_t *before = json_object_get(reading->meter->counts, key);
+	const json_t *twin = json_object_get(reading->counts, key);
 
-	flow->out += rate_of(reading, before, 0, sent);
-	flow->in += rate_of(reading, before, 1, received);
+	sent += count_in(twin, 0);
+	received += count_in(twin, 1);
+	flow->out +=
+		rate_of(reading, before, 0, sent) - rate_of(reading, before, 0, count_in(twin, 0));
+	flow->in += rate_of(reading, before, 1, received) -
+		    rate_of(reading, before, 1, count_in(twin, 1));
 	json_object_set_new(reading->counts, key,
 			    json_pack("[II]", (json_int_t)sent, (json_int_t)received));
 	free(key);
@@ -144,21 +157,27 @@ static void keep_event(struct rs_meter *meter, const json_t *process, json_t *ev
 	struct rs_human name = rs_words_name_process(process);
 
 	for (size_t i = 0; i < json_array_size(meter->events); i++) {
-		const json_t *known = json_array_get(meter->events, i);
+		json_t *known = json_array_get(meter->events, i);
 
-		if (rs_answer_is_same_event(known, event) &&
-		    (rs_json_is(known, "by", name.text)
-			     ? rs_json_get_number(known, "unix_ms") ==
-				       rs_json_get_number(event, "unix_ms")
-			     : !rs_json_is(event, "kind", "path_failed")))
+		if (!rs_answer_is_same_event(known, event))
+			continue;
+		if (!rs_json_is(known, "by", name.text)) {
+			if (!rs_json_is(event, "kind", "path_failed"))
+				return;
+		} else if (rs_json_get_number(known, "unix_ms") ==
+			   rs_json_get_number(event, "unix_ms")) {
+			/* Its count may have risen since. */
+			json_object_update(known, event);
 			return;
+		}
 	}
 	json_object_set_new(event, "by", json_string(name.text));
 	rs_answer_insert_event(meter->events, event);
 }
 
-void rs_meter_update(struct rs_meter *meter, json_t *census)
+void rs_meter_update(struct rs_meter *meter, const struct rs_question *question)
 {
+	/* Processes answer at once, however long the census then waits for a silent one. */
 	uint64_t now = rs_clock_now();
 	struct reading reading = { meter, json_object(), (double)(now - meter->read_at) / RS_SECOND,
 				   0 };
@@ -166,10 +185,10 @@ void rs_meter_update(struct rs_meter *meter, json_t *census)
 
 	meter->has_rates = meter->census;
 	json_decref(meter->census);
-	meter->census = census;
+	meter->census = rs_census_take(question);
 	meter->events = meter->events ?: json_array();
 	meter->rail_count = meter->peer_count = 0;
-	rs_json_each(process, census, "processes") {
+	rs_json_each(process, meter->census, "processes") {
 		const json_t *totals = json_object_get(process, "totals");
 
 		reading.pid = rs_json_get_number(process, "pid");

@@ -38,8 +38,8 @@ struct rs_meter {
 	json_t *events; /* the oldest first, each with the name of its process as "by" */
 };
 
-/* Takes over @census. */
-void rs_meter_update(struct rs_meter *meter, json_t *census);
+/* Takes the next census. */
+void rs_meter_update(struct rs_meter *meter, const struct rs_question *question);
 void rs_meter_destroy(struct rs_meter *meter);
 
 #endif

@@ -144,40 +144,39 @@ static void print_head(const char *name, const char *help)
 	       strstr(name, "_total") ? "counter" : "gauge");
 }
 
-/* One series too many would make the exporter drop the whole file, so @seen keeps twins out. */
-static void print_sample(const struct metric *metric, const json_t *const *objects,
-			 const json_t *value, json_t *seen)
+/* A series that came twice would make the exporter drop the whole file, so twins become one. */
+static void add_sample(const struct metric *metric, const json_t *const *objects,
+		       const json_t *value, json_t *series)
 {
 	char *labels = labels_of(metric->steps, objects);
-	long long number = json_integer_value(value) + json_is_true(value);
+	uint64_t twin = rs_json_get_number(series, labels),
+		 number = twin + json_integer_value(value);
 
 	if (json_is_string(value))
-		number = rs_items_have("running open", ' ', json_string_value(value));
-	if (!json_object_size(seen))
-		print_head(metric->name, metric->help);
-	if (!json_object_get(seen, labels))
-		printf("ripstop_%s{%s} %lld\n", metric->name, labels, number);
-	json_object_set_new(seen, labels, json_true());
+		number = twin || rs_items_have("running open", ' ', json_string_value(value));
+	else if (json_is_boolean(value))
+		number = twin || json_is_true(value);
+	json_object_set_new(series, labels, json_integer((json_int_t)rs_min(number, INT64_MAX)));
 	free(labels);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than a metric has steps */
 static void descend(const struct metric *metric, const json_t *object, const json_t **objects,
-		    size_t depth, json_t *seen)
+		    size_t depth, json_t *series)
 {
 	const struct step *step = metric->steps[depth];
 
 	if (!step) {
 		if (json_object_get(object, metric->field))
-			print_sample(metric, objects, json_object_get(object, metric->field), seen);
+			add_sample(metric, objects, json_object_get(object, metric->field), series);
 		return;
 	}
 	objects[depth] = json_object_get(object, step->array);
 	if (json_is_object(objects[depth]))
-		descend(metric, objects[depth], objects, depth + 1, seen);
+		descend(metric, objects[depth], objects, depth + 1, series);
 	rs_json_each(child, object, step->array) {
 		objects[depth] = child;
-		descend(metric, child, objects, depth + 1, seen);
+		descend(metric, child, objects, depth + 1, series);
 	}
 }
 
@@ -190,10 +189,16 @@ void rs_view_prometheus(const json_t *census, bool all)
 	       rs_json_get_number(census, "hidden_processes"));
 	for (size_t i = 0; i < rs_count_of(metrics); i++) {
 		const json_t *objects[DEPTH_LIMIT];
-		json_t *seen = json_object();
+		json_t *series = json_object(), *value;
+		const char *labels;
 
 		if (all || metrics[i].steps != peers)
-			descend(&metrics[i], census, objects, 0, seen);
-		json_decref(seen);
+			descend(&metrics[i], census, objects, 0, series);
+		if (json_object_size(series))
+			print_head(metrics[i].name, metrics[i].help);
+		json_object_foreach(series, labels, value)
+			printf("ripstop_%s{%s} %lld\n", metrics[i].name, labels,
+			       (long long)json_integer_value(value));
+		json_decref(series);
 	}
 }

@@ -22,7 +22,8 @@ static int run(char **arguments)
 		{ 0 },
 	};
 	char **operands = rs_options_take(&rs_command_status, options, arguments);
-	struct rs_question question = { .request = pending ? "pending" : "status" };
+	struct rs_question question = { .request = pending ? "pending" : "status",
+					.skips_peers = prometheus && !all };
 	json_t *census;
 
 	if (prometheus && (json || pending))

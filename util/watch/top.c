@@ -254,7 +254,7 @@ static void watch(struct view *view, const struct rs_question *question)
 
 	do {
 		if (rs_clock_now() >= due) {
-			rs_meter_update(&view->meter, rs_census_take(question));
+			rs_meter_update(&view->meter, question);
 			due = rs_clock_now() + (view->meter.has_rates
 							? view->interval
 							: rs_min(view->interval, FIRST_INTERVAL));
