@@ -245,12 +245,48 @@ static void a_heap_that_grows_between_sends_does_not_use_up_the_mappings(void **
 	assert_int_equal(munmap(heap, steps * PAGE), 0);
 }
 
+/* A page between two that are not mapped, so that it merges with no other mapping. */
+static uint8_t *map_apart(uint8_t *space, size_t index)
+{
+	uint8_t *page = space + (2 * index + 1) * PAGE;
+
+	assert_ptr_equal(mmap(page, PAGE, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+			 page);
+	*page = 1;
+	return page;
+}
+
+static void among_many_mappings_temporary_buffers_do_not_keep_a_lasting_one_out(void **state)
+{
+	const size_t count = 3000, size = 2 * (count + 2) * PAGE;
+	uint8_t *space = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	need_userfaultfd();
+	for (size_t i = 0; i < count; i++)
+		send_hits(&cache, map_apart(space, i), PAGE);
+	for (size_t round = 0; round < 3; round++) {
+		uint8_t *lasting = map_apart(space, count);
+		int misses = 0;
+
+		/* So the lasting one has both the odd misses and the even ones. */
+		if (round % 2)
+			send_hits(&cache, map_apart(space, count + 1), PAGE);
+		do {
+			send_hits(&cache, map_apart(space, count + 1), PAGE);
+			assert_true(++misses < 1000);
+		} while (!send_hits(&cache, lasting, PAGE));
+	}
+	assert_int_equal(munmap(space, size), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		fixture_test(untouched_pages_fault_as_usual_for_the_program_and_the_kernel),
 		fixture_test(a_mapping_of_which_part_was_sent_can_still_grow),
 		fixture_test(a_heap_that_grows_between_sends_does_not_use_up_the_mappings),
+		fixture_test(among_many_mappings_temporary_buffers_do_not_keep_a_lasting_one_out),
 		fixture_test(the_thread_blocks_signals_and_ends_with_the_last_close),
 		fixture_test(munmap_returns_though_a_raw_child_holds_the_descriptor),
 		fixture_test(another_userfaultfds_range_is_neither_kept_nor_taken_from_it),

@@ -23,7 +23,7 @@
 
 /* With more anonymous mappings than this, only one in so many new ones is watched. */
 #define MANY_MAPPINGS 2048
-#define WATCHES_PER_COUNT 256
+#define WATCHES_PER_COUNT 251 /* a prime, so that each of a cycle of buffers has its turn */
 
 /* Of Linux 5.11 and 5.13, which older headers lack. */
 #define USER_MODE_ONLY 1
@@ -208,14 +208,12 @@ bool rs_vigil_watch(struct rs_vigil *vigil, struct rs_span span)
 {
 	struct cover cover = { .wanted = span, .found = { span.start, span.start } };
 
-	rs_mappings_visit(span.start, extend_cover, &cover);
-	if (cover.found.end < span.end)
-		return false;
 	/* Enrolling one that is watched changes nothing, but fails if the watch is another's. */
-	return (rs_vigil_check(vigil, (struct rs_span){ span.end - 1, span.end }) ==
-			RS_VIGIL_WATCHED ||
-		may_watch_another(vigil)) &&
-	       enrol(vigil, cover.found);
+	if (rs_vigil_check(vigil, (struct rs_span){ span.end - 1, span.end }) != RS_VIGIL_WATCHED &&
+	    !may_watch_another(vigil))
+		return false;
+	rs_mappings_visit(span.start, extend_cover, &cover);
+	return cover.found.end >= span.end && enrol(vigil, cover.found);
 }
 
 struct sweep {
