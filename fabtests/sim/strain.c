@@ -3,6 +3,8 @@
 #include "pair.h"
 #include "tcp.h"
 
+#define HELD_BY_OTHERS 10 /* descriptors */
+
 static const struct sim_flow trickle = { .size = 32 * SIM_KIB, .window = 1, .pause = 50 * MS };
 
 static void check_no_failover(void)
@@ -39,21 +41,33 @@ static void stopped_peer_whose_host_then_goes_is_dead(void)
 
 static void peer_that_cannot_be_called_for_want_of_a_descriptor_is_not_dead(void)
 {
-	const unsigned int held_by_others = 10;
-
 	sim_traffic_choose_setup((const uint64_t[]){ 1000, 0 });
 	sim_traffic_start(sim_seeds_flow);
 	sim_for_each_host(host) {
 		host->crowded = true;
-		host->site.far_paths += held_by_others;
+		host->site.far_paths += HELD_BY_OTHERS;
 	}
 	sim_pass(2 * sim_setup.settings.peer_timeout);
 	sim_check(!sim_traffic.ends[1].received, "it finds a descriptor");
 	sim_for_each_host(host) {
 		host->crowded = false;
-		host->site.far_paths -= held_by_others;
+		host->site.far_paths -= HELD_BY_OTHERS;
 	}
 	sim_traffic_drain();
+}
+
+static void peer_whose_stalled_path_holds_the_last_descriptor_is_dead_in_time(void)
+{
+	sim_traffic_choose_setup((const uint64_t[]){ 1000, 0 });
+	sim_traffic_start(&sim_bulk);
+	sim_pass(300 * MS);
+	sim_hosts[0].crowded = true;
+	sim_hosts[0].site.far_paths += HELD_BY_OTHERS;
+	sim_strike(SIM_FAULT_DROP_ALL, 1, 1, RS_NEVER);
+	sim_pass(sim_setup.settings.peer_timeout + 20 * RS_SECOND);
+	sim_check(sim_traffic.ends[0].losses == 1, "it is not given up");
+	sim_hosts[0].site.far_paths -= HELD_BY_OTHERS;
+	sim_strike(SIM_FAULT_KILL, 1, 0, RS_NEVER);
 }
 
 static void call_that_waited_for_its_challenge_keeps_large_packets(void)
@@ -92,6 +106,23 @@ static void rails_that_turn_slow_together_are_kept(void)
 static void rail_that_turns_slow_is_not_left_for_a_far_slower_one(void)
 {
 	slow_down(5, 1);
+}
+
+static void preferred_rail_that_stays_slow_is_tried_ever_more_rarely(void)
+{
+	uint64_t failovers;
+
+	sim_traffic_choose_setup((const uint64_t[]){ 100, 100, 0 });
+	sim_set("FI_RIPSTOP_PREFER", "eth0");
+	sim_setup.socket_buffer = 48 * SIM_KIB;
+	sim_traffic_start(&sim_bulk);
+	sim_pass(300 * MS);
+	sim_strike_either_host(SIM_FAULT_SLOW, 1, 40 * RS_SECOND);
+	sim_pass(40 * RS_SECOND);
+	failovers = sim_failovers(&sim_traffic.ends[0].party);
+	sim_check(failovers && failovers <= 12, "it costs %llu failovers",
+		  (unsigned long long)failovers);
+	sim_traffic_drain();
 }
 
 static void exchange(size_t size, uint64_t pause)
@@ -227,6 +258,8 @@ int main(int argc, char **argv)
 		SCENARIO(stopped_peer_whose_backlog_is_full_is_not_dead),
 		SCENARIO(stopped_peer_whose_host_then_goes_is_dead),
 		SCENARIO(peer_that_cannot_be_called_for_want_of_a_descriptor_is_not_dead),
+		SCENARIO(peer_whose_stalled_path_holds_the_last_descriptor_is_dead_in_time),
+		SCENARIO(preferred_rail_that_stays_slow_is_tried_ever_more_rarely),
 		SCENARIO(rails_that_turn_slow_together_are_kept),
 		SCENARIO(rail_that_turns_slow_is_not_left_for_a_far_slower_one),
 		PAIR_STORY(large_message_after_many_small_ones_is_no_sign_of_a_slow_rail),

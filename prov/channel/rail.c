@@ -126,10 +126,11 @@ void rs_rail_stuck(struct rs_channel *channel, const struct rs_lane *lane, const
 		rs_site_tell_failure(channel->hub->site, lane->rail->device, lane->born, why);
 }
 
+/* A preference says nothing of speed. */
 static bool has_equal(const struct rs_lane *lane)
 {
 	rs_list_for_each(other, &lane->channel->lanes, struct rs_lane, node) {
-		if (other != lane && other->rail->role <= lane->rail->role)
+		if (other != lane && other->rail->role <= rs_max(lane->rail->role, RS_RAIL_NORMAL))
 			return true;
 	}
 	return false;
