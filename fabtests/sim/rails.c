@@ -403,6 +403,22 @@ static void one_of_two_ways_to_a_parked_peer_is_quiet(void)
 	check_parked_drain(RS_DRAIN_QUIET);
 }
 
+static void want_of_a_descriptor_does_not_make_an_interface_needed(void)
+{
+	struct sim_host *host = &sim_hosts[0];
+
+	start_parking();
+	sim_setup.parks = false;
+	host->crowded = true;
+	host->site.far_paths += 10;
+	sim_strike(SIM_FAULT_DRAIN, 0, 1, RS_NEVER);
+	sim_pass(RS_SECOND);
+	sim_check(rs_site_drain_state(&host->site, "eth0") == RS_DRAIN_QUIET, "it is not quiet");
+	host->crowded = false;
+	host->site.far_paths -= 10;
+	sim_traffic_drain();
+}
+
 static void parked_channel_calls_again_when_it_is_used(void)
 {
 	start_parking();
@@ -448,6 +464,7 @@ int main(int argc, char **argv)
 		SCENARIO(only_way_to_a_peer_is_not_drained),
 		SCENARIO(only_way_to_a_parked_peer_is_not_called_quiet),
 		SCENARIO(one_of_two_ways_to_a_parked_peer_is_quiet),
+		SCENARIO(want_of_a_descriptor_does_not_make_an_interface_needed),
 		SCENARIO(parked_channel_calls_again_when_it_is_used),
 		SCENARIO(parked_channel_finds_out_a_death),
 	};

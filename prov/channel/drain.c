@@ -4,6 +4,7 @@
  * Peers learn of it as a role of the interface's addresses. They move to another rail and close the
  * old path, so an interface with no path left is quiet in both directions.
  */
+#include <errno.h>
 #include <stdio.h>
 
 #include "channel/rail.h"
@@ -38,13 +39,14 @@ bool rs_site_drain(struct rs_site *site, const char *interface, bool drained)
 	return true;
 }
 
-static bool may_take_over(const struct rs_rail *rail)
+static bool may_take_over(const struct rs_rail *rail, bool parked)
 {
 	if (rail->role == RS_RAIL_DRAINED)
 		return false;
 	if (rail->lane)
 		return !rail->lane->stalled;
-	return rail->wanted && !rail->error && !rs_rail_obstacle(rail);
+	return rail->wanted && (!rail->error || (parked && rail->error == EMFILE)) &&
+	       !rs_rail_obstacle(rail);
 }
 
 /* A parked channel has no path to move, but will need one again. */
@@ -56,7 +58,7 @@ static enum rs_drain_state state_of(const struct rs_channel *channel, const char
 		if (rail->device && !strncmp(rail->device->name, interface, IF_NAMESIZE))
 			used |= rail->lane || (parked && rail->authenticated);
 		else if (rail->device || !parked)
-			other |= may_take_over(rail);
+			other |= may_take_over(rail, parked);
 	}
 	if (!used || (parked && other))
 		return RS_DRAIN_QUIET;
