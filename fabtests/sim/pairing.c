@@ -210,6 +210,27 @@ static void pairs_that_all_failed_are_all_tried_in_an_outage(void)
 	sim_traffic_drain();
 }
 
+static void pairs_that_all_failed_are_not_all_tried_after_parking(void)
+{
+	static const struct sim_flow rare = { .size = 8, .window = 1, .pause = 8 * RS_SECOND };
+	unsigned int calls, most = 0;
+
+	choose_joined(0);
+	sim_traffic_start(&rare);
+	sim_pass(100 * RS_SECOND);
+	sim_setup.parks = true;
+	for (int i = 0; i < 12000; i++) {
+		calls = sim_tcp_calls;
+		if (!(i % 20))
+			sim_host_wake(&sim_hosts[0]);
+		sim_pass(5 * MS);
+		most = rs_max(most, sim_tcp_calls - calls);
+	}
+	/* The rail that worked, the last resorts, and one pair in its turn. */
+	sim_check(most && most <= 5, "a channel wakes with %u calls", most);
+	sim_traffic_drain();
+}
+
 /* A call that is not bound to its interface would leave by the default route, through eth0. */
 static void fast_routed_pair_is_not_redialled_through_the_slow_network(void)
 {
@@ -281,6 +302,7 @@ int main(int argc, char **argv)
 		SCENARIO(pairs_that_all_failed_are_tried_again),
 		SCENARIO(pairs_that_all_failed_are_tried_one_at_a_time),
 		SCENARIO(pairs_that_all_failed_are_all_tried_in_an_outage),
+		SCENARIO(pairs_that_all_failed_are_not_all_tried_after_parking),
 		SCENARIO(fast_routed_pair_is_not_redialled_through_the_slow_network),
 		SCENARIO(slow_preferred_rail_takes_over_from_the_fast_one),
 		SCENARIO(late_handshake_does_not_undo_a_drain),

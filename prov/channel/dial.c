@@ -321,6 +321,13 @@ static const struct rs_rail *next_guess(const struct rs_channel *channel)
 	return next;
 }
 
+/* One that wakes from parking first gives the rails that worked a chance. */
+static bool is_in_outage(const struct rs_channel *channel)
+{
+	return !rs_lane_any_working(channel) &&
+	       (channel->rest != RS_WAKING || channel->unreachable >= URGENT_PERIOD);
+}
+
 uint64_t rs_dial(struct rs_channel *channel)
 {
 	bool working = rs_lane_any_working(channel);
@@ -343,7 +350,7 @@ uint64_t rs_dial(struct rs_channel *channel)
 	guess = next_guess(channel);
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
 		uint64_t due = working ? rail->leisure_at : rail->urgent_at;
-		bool in_turn = working && rail->fruitless;
+		bool in_turn = rail->fruitless && !is_in_outage(channel);
 
 		if (!needs_a_lane(rail, working) || (in_turn && rail != guess) ||
 		    is_ringing(channel, rail, working))
