@@ -401,6 +401,23 @@ RS_TEST_ONCE(deferred_counter_work_runs_unless_canceled_or_flushed)
 	assert_int_equal(fi_cntr_read(sum), 101);
 }
 
+RS_TEST_ONCE(deferred_reset_holds_back_the_work_behind_it)
+{
+	struct rs_node *node = RS_NODE(.caps = FI_TRIGGER);
+	struct fid_cntr *go = rs_node_add_counter(node, 0), *rounds = rs_node_add_counter(node, 0);
+	struct fi_op_cntr add = { rounds, 1 }, reset = { go, 0 };
+
+	for (int round = 0; round < 2; round++) {
+		defer(node, FI_OP_CNTR_ADD, &add, go, 1, NULL);
+		defer(node, FI_OP_CNTR_SET, &reset, go, 1, NULL);
+	}
+	for (uint64_t round = 1; round <= 2; round++) {
+		RS_OK(fi_cntr_add(go, 1));
+		RS_UNTIL(fi_cntr_read(rounds) >= round && !fi_cntr_read(go));
+		assert_int_equal(fi_cntr_read(rounds), round);
+	}
+}
+
 RS_TEST(shutdown_ends_triggered_and_deferred_operations_in_errors)
 {
 	RS_PAIR(a, b, .type = FI_EP_MSG, .caps = FI_TRIGGER);

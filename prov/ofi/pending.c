@@ -79,7 +79,7 @@ static void abandon(struct pending *pending, enum fi_ripstop_cause cause)
 	drop(pending);
 }
 
-static int perform(const struct rs_action *action)
+static int perform(const struct rs_action *action, const struct rs_counter *cause)
 {
 	struct rs_counter *counter = own_counter(action);
 
@@ -89,7 +89,11 @@ static int perform(const struct rs_action *action)
 	case RS_ACTION_RECEIVE:
 		return rs_receiver_post(action->context->receiver, &action->receive);
 	case RS_ACTION_SET:
-		rs_counter_replace(counter, &counter->value, action->change.value);
+		/* Triggers behind a reset of their own counter belong to its next round. */
+		if (counter == cause)
+			counter->value = action->change.value;
+		else
+			rs_counter_replace(counter, &counter->value, action->change.value);
 		break;
 	case RS_ACTION_ADD:
 		counter->value += action->change.value;
@@ -102,7 +106,7 @@ static int perform(const struct rs_action *action)
 static bool fire(struct rs_trigger *trigger)
 {
 	struct pending *pending = rs_container_of(trigger, struct pending, trigger);
-	int error = perform(&pending->action);
+	int error = perform(&pending->action, trigger->counter);
 
 	if (error == -FI_EAGAIN || error == -FI_ENOMEM)
 		return false;
