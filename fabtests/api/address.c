@@ -304,6 +304,30 @@ static ssize_t count_paths(struct rs_node *node)
 	return ops->query_paths(node->ep, NULL, 0, sizeof(struct fi_ripstop_path));
 }
 
+RS_TEST(insertion_does_not_call_a_server_that_closed_in_order)
+{
+	RS_PAIR(a, server, .addr_format = FI_SOCKADDR_IN);
+	struct rs_node *removed = RS_NODE(.addr_format = FI_SOCKADDR_IN);
+	struct rs_node *gone = RS_NODE(.addr_format = FI_SOCKADDR_IN);
+	struct rs_name name = rs_name_of(&gone->ep->fid);
+	uint8_t *bytes = rs_bytes_blank(2);
+	fi_addr_t other;
+
+	rs_exchange(a, server, RS_SMALL);
+	RS_POST(fi_trecv(a->ep, bytes, 1, NULL, a->peer, 1, 0, bytes));
+	rs_node_close(server);
+	rs_node_close(gone);
+	RS_UNTIL(!count_paths(a));
+	other = rs_node_insert(a, removed);
+	RS_POST(fi_trecv(a->ep, bytes + 1, 1, NULL, other, 1, 0, bytes + 1));
+	RS_OK(fi_av_remove(a->av, &other, 1, 0));
+	assert_int_equal(rs_node_insert_name(a, &name), other);
+	rs_expect_error(a, bytes + 1, FI_RIPSTOP_CAUSE_PEER_REFUSED);
+	rs_wait_for(1000);
+	RS_OK(fi_cancel(&a->ep->fid, bytes));
+	rs_expect_error(a, bytes, FI_RIPSTOP_CAUSE_CANCELED);
+}
+
 RS_TEST(messages_that_came_by_several_channels_keep_their_order_when_the_peer_is_back)
 {
 	RS_PAIR(a, b);

@@ -137,6 +137,28 @@ RS_TEST(shared_receives_hear_of_a_death_whenever_they_were_posted)
 	rs_expect_error(staying, bytes + 2, FI_RIPSTOP_CAUSE_PEER_REFUSED);
 }
 
+RS_TEST(shared_receives_stay_posted_for_a_peer_that_met_one_sharer_and_closed)
+{
+	struct rs_node *peer = RS_NODE(), *home = open_shared_receiver();
+	struct rs_node *first = open_sharer(home, &home->ep->fid);
+	struct rs_node *second = open_sharer(home, &home->ep->fid);
+	uint8_t *bytes = rs_bytes_blank(3);
+
+	rs_node_insert(home, peer);
+	rs_node_insert(peer, second);
+	RS_POST(fi_trecv(home->ep, bytes, 1, NULL, home->peer, 1, 0, bytes));
+	RS_POST(fi_trecv(home->ep, bytes + 1, 1, NULL, home->peer, 1, 0, bytes + 1));
+	RS_POST(fi_tinject(peer->ep, "x", 1, peer->peer, 1));
+	rs_expect_done(second, bytes);
+	rs_node_close(peer);
+	RS_UNTIL(rs_test_count_lines("cannot reach peer") + rs_test_count_lines("is gone"));
+	RS_POST(fi_trecv(home->ep, bytes + 2, 1, NULL, home->peer, 1, 0, bytes + 2));
+	for (int i = 1; i <= 2; i++) {
+		RS_OK(fi_cancel(&home->ep->fid, bytes + i));
+		rs_expect_error(first, bytes + i, FI_RIPSTOP_CAUSE_CANCELED);
+	}
+}
+
 RS_TEST(write_with_data_is_reported_at_the_shared_context_if_the_endpoint_has_no_queue_for_it)
 {
 	struct rs_node *writer = RS_NODE(.caps = FI_RMA), *home = open_shared_receiver();

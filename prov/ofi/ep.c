@@ -80,7 +80,7 @@ int rs_ep_start(struct rs_ep *ep)
 		error = rs_source_start(&ep->source);
 	/* A shared context may have receives already. */
 	if (!error)
-		rs_directed_await_all(&ep->endpoint);
+		rs_directed_await(&ep->endpoint, RS_ANY_SOURCE);
 	return error;
 }
 

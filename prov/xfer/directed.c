@@ -4,7 +4,15 @@
 /* A directed receive that has waited so long opens the channel, so that a death ends it. */
 #define AWAIT_DELAY RS_SECOND
 
-/* Of those that share a context, one that knows @address is better than any other. Or NULL. */
+/* An endpoint that has met the peer is best, and then one that only knows of it. */
+static int acquaintance(const struct rs_endpoint *endpoint, fi_addr_t address)
+{
+	const struct rs_peer *peer = rs_peer_at(endpoint, address);
+
+	return peer ? 1 + peer->channel.opened : 0;
+}
+
+/* Of those that share a context, the one that knows @address best. Or NULL. */
 static struct rs_endpoint *endpoint_for(const struct rs_receiver *receiver, fi_addr_t address)
 {
 	struct rs_endpoint *found = NULL;
@@ -15,7 +23,7 @@ static struct rs_endpoint *endpoint_for(const struct rs_receiver *receiver, fi_a
 		struct rs_endpoint *endpoint = sharer->endpoint;
 
 		if (endpoint->hub.started && !endpoint->hub.closing &&
-		    (!found || rs_peer_at(endpoint, address)))
+		    (!found || acquaintance(endpoint, address) > acquaintance(found, address)))
 			found = endpoint;
 	}
 	return found;
@@ -84,7 +92,16 @@ void rs_directed_await_successor(const struct rs_peer *peer)
 		peer->endpoint->has_orphans = true;
 }
 
-static void await_inbox(const struct rs_inbox *inbox)
+static bool is_listed(const struct rs_endpoint *endpoint, uint64_t index)
+{
+	struct rs_name name;
+
+	return endpoint->directory && endpoint->directory->name(endpoint->directory, index, &name);
+}
+
+/* Other peers than the @chosen one may have closed in order, and a call would end their receives.
+ */
+static void await_inbox(const struct rs_inbox *inbox, uint64_t chosen)
 {
 	for (size_t kind = 0; kind < rs_count_of(inbox->posted); kind++) {
 		rs_list_for_each(posted, &inbox->posted[kind].items, struct rs_posted, node) {
@@ -92,24 +109,37 @@ static void await_inbox(const struct rs_inbox *inbox)
 			struct rs_endpoint *endpoint;
 			struct rs_peer *peer;
 
-			if (source != RS_ANY_SOURCE &&
-			    (endpoint = endpoint_for(rs_receive_of(posted)->poster, source)) &&
-			    await_peer(endpoint, source, &peer))
+			if (source == RS_ANY_SOURCE ||
+			    !(endpoint = endpoint_for(rs_receive_of(posted)->poster, source)))
+				continue;
+			if (chosen == RS_ANY_SOURCE || chosen == source
+				    ? await_peer(endpoint, source, &peer) != 0
+				    : !is_listed(endpoint, source))
 				endpoint->has_orphans = true;
 		}
 	}
 }
 
-void rs_directed_await_all(struct rs_endpoint *endpoint)
+void rs_directed_await(struct rs_endpoint *endpoint, uint64_t index)
 {
 	endpoint->has_orphans = false;
 	for (size_t i = 0; i < endpoint->receiver_count; i++)
-		await_inbox(endpoint->receivers[i].inbox);
+		await_inbox(endpoint->receivers[i].inbox, index);
 }
 
 void rs_directed_await_shared(struct rs_receiver *shared)
 {
-	await_inbox(shared->inbox);
+	await_inbox(shared->inbox, RS_ANY_SOURCE);
+}
+
+/* Then it may live, or have closed in order, though this endpoint could not reach it. */
+static bool has_met_only_another_sharer(const struct rs_receiver *receiver,
+					const struct rs_peer *peer)
+{
+	const struct rs_endpoint *best =
+		receiver->shared ? endpoint_for(receiver->shared, peer->index) : NULL;
+
+	return best && acquaintance(best, peer->index) > acquaintance(peer->endpoint, peer->index);
 }
 
 static void fail_in(struct rs_receiver *receiver, struct rs_posted_queue *queue,
@@ -128,6 +158,8 @@ void rs_directed_fail(struct rs_peer *peer)
 	for (size_t i = 0; i < peer->endpoint->receiver_count; i++) {
 		struct rs_receiver *receiver = &peer->endpoint->receivers[i];
 
+		if (has_met_only_another_sharer(receiver, peer))
+			continue;
 		for (size_t kind = 0; kind < rs_count_of(receiver->inbox->posted); kind++)
 			fail_in(receiver, &receiver->inbox->posted[kind], peer);
 	}

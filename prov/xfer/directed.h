@@ -17,10 +17,13 @@ bool rs_directed_awaits(const struct rs_peer *peer);
 /* Gives those a new channel, once the peer has left its slot. */
 void rs_directed_await_successor(const struct rs_peer *peer);
 
-/* Gives each posted one a channel, or notes that the endpoint still has orphans. */
-void rs_directed_await_all(struct rs_endpoint *endpoint);
+/*
+ * Gives a channel to those that name @index, or to all for RS_ANY_SOURCE. Notes whether the
+ * endpoint still has orphans.
+ */
+void rs_directed_await(struct rs_endpoint *endpoint, uint64_t index);
 
-/* The same after an endpoint has stopped sharing @shared. */
+/* The same for all, after an endpoint has stopped sharing @shared. */
 void rs_directed_await_shared(struct rs_receiver *shared);
 
 /* Fails the receives that only this peer, which is dead, could have matched. */

@@ -278,7 +278,7 @@ void rs_endpoint_inserted(struct rs_endpoint *endpoint, uint64_t index, const st
 	if (!rs_list_empty(&endpoint->strangers) && recognise_all(endpoint, index, name))
 		rs_message_sources_changed(endpoint, index);
 	if (endpoint->has_orphans)
-		rs_directed_await_all(endpoint);
+		rs_directed_await(endpoint, index);
 }
 
 static void estrange(struct rs_peer *peer)
@@ -295,8 +295,8 @@ void rs_endpoint_removed(struct rs_endpoint *endpoint, uint64_t index)
 {
 	struct rs_peer *holder = rs_peer_at(endpoint, index);
 
+	endpoint->has_orphans = true;
 	if (holder) {
-		endpoint->has_orphans |= rs_directed_awaits(holder);
 		rs_operation_cancel_all(holder, NULL, FI_RIPSTOP_CAUSE_PEER_REMOVED);
 		unbind_peer(holder);
 	}
