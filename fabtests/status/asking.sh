@@ -45,7 +45,7 @@ end_all() {
 	wait
 }
 
-# start COMMAND...: waits for its first line, which is left in $said. Its id is in $pid.
+# start COMMAND...: waits for its first line, which is left in the file said. Its id is in $pid.
 start() {
 	rm -f said
 	"$@" >said &
@@ -53,7 +53,6 @@ start() {
 	pids+=("$pid")
 	trap end_all EXIT
 	eventually test -s said
-	said=$(<said)
 }
 
 in_terminal() {
