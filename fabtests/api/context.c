@@ -153,10 +153,11 @@ RS_TEST(shared_receives_stay_posted_for_a_peer_that_met_one_sharer_and_closed)
 	rs_node_close(peer);
 	RS_UNTIL(rs_test_count_lines("cannot reach peer") + rs_test_count_lines("is gone"));
 	RS_POST(fi_trecv(home->ep, bytes + 2, 1, NULL, home->peer, 1, 0, bytes + 2));
-	for (int i = 1; i <= 2; i++) {
-		RS_OK(fi_cancel(&home->ep->fid, bytes + i));
-		rs_expect_error(first, bytes + i, FI_RIPSTOP_CAUSE_CANCELED);
-	}
+	RS_OK(fi_cancel(&home->ep->fid, bytes + 1));
+	rs_expect_error(first, bytes + 1, FI_RIPSTOP_CAUSE_CANCELED);
+	/* The sharer that is left knows only of a refusal. */
+	rs_node_close(second);
+	rs_expect_error(first, bytes + 2, FI_RIPSTOP_CAUSE_PEER_REFUSED);
 }
 
 RS_TEST(write_with_data_is_reported_at_the_shared_context_if_the_endpoint_has_no_queue_for_it)

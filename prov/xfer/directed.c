@@ -101,21 +101,27 @@ static bool is_listed(const struct rs_endpoint *endpoint, uint64_t index)
 
 /* Other peers than the @chosen one may have closed in order, and a call would end their receives.
  */
-static void await_inbox(const struct rs_inbox *inbox, uint64_t chosen)
+static void await_source(struct rs_receive *receive, uint64_t source, uint64_t chosen)
+{
+	struct rs_endpoint *endpoint = endpoint_for(receive->poster, source);
+	struct rs_peer *peer;
+
+	if (!endpoint)
+		return;
+	if (chosen != RS_ANY_SOURCE && chosen != source)
+		endpoint->has_orphans |= !is_listed(endpoint, source);
+	else if (await_peer(endpoint, source, &peer))
+		endpoint->has_orphans = true;
+	else if (rs_peer_is_dead(peer))
+		rs_receive_fail(receive, peer, peer->channel.cause);
+}
+
+static void await_inbox(struct rs_inbox *inbox, uint64_t chosen)
 {
 	for (size_t kind = 0; kind < rs_count_of(inbox->posted); kind++) {
-		rs_list_for_each(posted, &inbox->posted[kind].items, struct rs_posted, node) {
-			uint64_t source = posted->pattern.source;
-			struct rs_endpoint *endpoint;
-			struct rs_peer *peer;
-
-			if (source == RS_ANY_SOURCE ||
-			    !(endpoint = endpoint_for(rs_receive_of(posted)->poster, source)))
-				continue;
-			if (chosen == RS_ANY_SOURCE || chosen == source
-				    ? await_peer(endpoint, source, &peer) != 0
-				    : !is_listed(endpoint, source))
-				endpoint->has_orphans = true;
+		rs_list_for_each_safe(posted, &inbox->posted[kind].items, struct rs_posted, node) {
+			if (posted->pattern.source != RS_ANY_SOURCE)
+				await_source(rs_receive_of(posted), posted->pattern.source, chosen);
 		}
 	}
 }
