@@ -403,20 +403,39 @@ static void one_of_two_ways_to_a_parked_peer_is_quiet(void)
 	check_parked_drain(RS_DRAIN_QUIET);
 }
 
-static void want_of_a_descriptor_does_not_make_an_interface_needed(void)
+static void check_drain_with_no_descriptor(enum rs_drain_state state)
 {
 	struct sim_host *host = &sim_hosts[0];
 
-	start_parking();
 	sim_setup.parks = false;
 	host->crowded = true;
 	host->site.far_paths += 10;
 	sim_strike(SIM_FAULT_DRAIN, 0, 1, RS_NEVER);
 	sim_pass(RS_SECOND);
-	sim_check(rs_site_drain_state(&host->site, "eth0") == RS_DRAIN_QUIET, "it is not quiet");
+	sim_check(rs_site_drain_state(&host->site, "eth0") == state, "it is not %d", state);
 	host->crowded = false;
 	host->site.far_paths -= 10;
 	sim_traffic_drain();
+}
+
+static void want_of_a_descriptor_does_not_make_an_interface_needed(void)
+{
+	start_parking();
+	check_drain_with_no_descriptor(RS_DRAIN_QUIET);
+}
+
+static void want_of_a_descriptor_does_not_hide_a_dead_rail_from_a_drain(void)
+{
+	start_parking();
+	sim_setup.parks = false;
+	sim_strike(SIM_FAULT_DROP_ALL, 1, 2, RS_NEVER);
+	sim_pass(10 * RS_SECOND);
+	sim_setup.parks = true;
+	for (int i = 0; i < 40; i++) {
+		sim_pass(50 * MS);
+		sim_host_wake(&sim_hosts[0]);
+	}
+	check_drain_with_no_descriptor(RS_DRAIN_ONLY_WAY);
 }
 
 static void parked_channel_calls_again_when_it_is_used(void)
@@ -465,6 +484,7 @@ int main(int argc, char **argv)
 		SCENARIO(only_way_to_a_parked_peer_is_not_called_quiet),
 		SCENARIO(one_of_two_ways_to_a_parked_peer_is_quiet),
 		SCENARIO(want_of_a_descriptor_does_not_make_an_interface_needed),
+		SCENARIO(want_of_a_descriptor_does_not_hide_a_dead_rail_from_a_drain),
 		SCENARIO(parked_channel_calls_again_when_it_is_used),
 		SCENARIO(parked_channel_finds_out_a_death),
 	};

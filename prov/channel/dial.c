@@ -219,7 +219,8 @@ static uint64_t call_on(struct rs_channel *channel, struct rs_rail *rail, bool w
 		rail->leisure_at = now_of(channel) + rs_dial_jitter(channel, CROWDED_RETRY);
 		return rail->leisure_at;
 	}
-	if (!rs_park_make_room(channel->hub->site)) {
+	if (!rs_park_make_room(channel->hub->site) &&
+	    !(channel->primary && rs_park_take_spare(channel->hub->site))) {
 		rail->error = EMFILE;
 		channel->awaits_descriptor = true;
 		return RS_NEVER;

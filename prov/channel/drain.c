@@ -45,7 +45,8 @@ static bool may_take_over(const struct rs_rail *rail, bool parked)
 		return false;
 	if (rail->lane)
 		return !rail->lane->stalled;
-	return rail->wanted && (!rail->error || (parked && rail->error == EMFILE)) &&
+	return rail->wanted &&
+	       (!rail->error || (parked && rail->error == EMFILE && !rail->failures)) &&
 	       !rs_rail_obstacle(rail);
 }
 

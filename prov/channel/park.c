@@ -11,6 +11,9 @@
 #define PARKED_AT_ONCE 16
 /* An engine may have so many paths even where the program has taken nearly all descriptors. */
 #define PATH_FLOOR 4
+/* Calls that get no answer then hold about a dozen of the descriptors that are left to the program.
+ */
+#define SPARE_PERIOD (60 * RS_MILLISECOND)
 
 static bool has_nothing_to_send(const struct rs_channel *channel)
 {
@@ -72,6 +75,15 @@ bool rs_park_make_room(struct rs_site *site)
 		rs_task_schedule(&site->agenda, &site->park_task);
 	}
 	return site->far_paths < PATH_FLOOR;
+}
+
+/* A stalled path cannot be parked, so it might otherwise keep its own replacement out for good. */
+bool rs_park_take_spare(struct rs_site *site)
+{
+	if (site->agenda.now < site->spare_at)
+		return false;
+	site->spare_at = site->agenda.now + SPARE_PERIOD;
+	return true;
 }
 
 bool rs_park_is_crowded(struct rs_site *site)

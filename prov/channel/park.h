@@ -13,6 +13,9 @@ void rs_park_init(struct rs_site *site);
 /* Whether there is a descriptor for a call. If not, the channels used least lately are parked. */
 bool rs_park_make_room(struct rs_site *site);
 
+/* Whether a call that would replace a stalled path may have a descriptor all the same. */
+bool rs_park_take_spare(struct rs_site *site);
+
 bool rs_park_is_crowded(struct rs_site *site);
 
 /* It has got a lane on a rail. */

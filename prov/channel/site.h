@@ -59,6 +59,7 @@ struct rs_site {
 		parkable; /* channels that have lanes between hosts, least lately used first */
 	size_t far_paths; /* lanes and calls on rails */
 	uint64_t full_at;
+	uint64_t spare_at; /* when a call may next go beyond the limit */
 	struct rs_task park_task;
 	bool told_of_crowding;
 
@@ -134,7 +135,7 @@ bool rs_site_is_drained(const struct rs_site *site, const char *name);
 
 /* Worst last. */
 enum rs_drain_state {
-	RS_DRAIN_QUIET,	   /* no path uses the interface */
+	RS_DRAIN_QUIET,	   /* no path uses it, and no parked peer needs it */
 	RS_DRAIN_BUSY,	   /* some do, and will be closed */
 	RS_DRAIN_ONLY_WAY, /* some peer has no other rail that works or is being tried */
 };

@@ -214,7 +214,7 @@ static void judge_peer(struct rs_channel *channel, uint64_t elapsed)
 		return;
 	}
 	/* Paths to stopped peers may hold every descriptor, which says nothing of this one. */
-	if (!channel->awaits_descriptor || channel->primary || !rs_list_empty(&channel->calls))
+	if (!channel->awaits_descriptor || !rs_list_empty(&channel->calls))
 		channel->unreachable += elapsed;
 	if (rs_rail_all_refuse(channel)) {
 		if (channel->state != RS_CHANNEL_CLOSING)
