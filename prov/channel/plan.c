@@ -210,7 +210,7 @@ static bool is_reached(const struct plan *plan, const struct rs_ip *remote)
 {
 	rs_list_for_each(rail, &plan->channel->rails, struct rs_rail, node) {
 		if (rail->wanted && rail->authenticated && rail->link == plan->link &&
-		    rs_ip_equal(&rail->remote, remote) && !rs_rail_obstacle(rail))
+		    rs_ip_equal(&rail->remote, remote) && (rail->lane || !rs_rail_obstacle(rail)))
 			return rs_lane_any_working(plan->channel);
 	}
 	return false;
