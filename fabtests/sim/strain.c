@@ -70,6 +70,25 @@ static void peer_whose_stalled_path_holds_the_last_descriptor_is_dead_in_time(vo
 	sim_strike(SIM_FAULT_KILL, 1, 0, RS_NEVER);
 }
 
+static void peer_with_another_rail_is_reached_with_a_spare_descriptor(void)
+{
+	sim_traffic_choose_setup((const uint64_t[]){ 1000, 1000, 0 });
+	sim_traffic_start(&sim_bulk);
+	sim_for_each_host(host)
+		host->crowded = true;
+	sim_pass(300 * MS);
+	sim_for_each_host(host)
+		host->site.far_paths += HELD_BY_OTHERS;
+	sim_strike_either_host(SIM_FAULT_DROP_ALL, sim_busier_cable(), RS_NEVER);
+	sim_pass(2 * RS_SECOND);
+	sim_check_stall(RS_SECOND);
+	sim_for_each_host(host) {
+		host->crowded = false;
+		host->site.far_paths -= HELD_BY_OTHERS;
+	}
+	sim_traffic_drain();
+}
+
 static void call_that_waited_for_its_challenge_keeps_large_packets(void)
 {
 	const struct rs_hub *hub = &sim_traffic.ends[0].party.endpoint.hub;
@@ -122,6 +141,19 @@ static void preferred_rail_that_stays_slow_is_tried_ever_more_rarely(void)
 	failovers = sim_failovers(&sim_traffic.ends[0].party);
 	sim_check(failovers && failovers <= 12, "it costs %llu failovers",
 		  (unsigned long long)failovers);
+	sim_traffic_drain();
+}
+
+static void preferred_rail_that_flaps_soon_relieves_a_far_slower_one(void)
+{
+	sim_traffic_choose_setup((const uint64_t[]){ 100000, 1000, 0 });
+	sim_set("FI_RIPSTOP_PREFER", sim_chance(50) ? "eth0" : "eth0,eth1");
+	sim_traffic_start(&trickle);
+	for (int i = 0; i < 10; i++) {
+		sim_pass(2 * RS_SECOND);
+		sim_check_rails("eth0>10.0.0.2 active, eth1>10.1.0.6 standby");
+		sim_strike_either_host(SIM_FAULT_RESET, 1, 0);
+	}
 	sim_traffic_drain();
 }
 
@@ -260,6 +292,8 @@ int main(int argc, char **argv)
 		SCENARIO(peer_that_cannot_be_called_for_want_of_a_descriptor_is_not_dead),
 		SCENARIO(peer_whose_stalled_path_holds_the_last_descriptor_is_dead_in_time),
 		SCENARIO(preferred_rail_that_stays_slow_is_tried_ever_more_rarely),
+		SCENARIO(peer_with_another_rail_is_reached_with_a_spare_descriptor),
+		SCENARIO(preferred_rail_that_flaps_soon_relieves_a_far_slower_one),
 		SCENARIO(rails_that_turn_slow_together_are_kept),
 		SCENARIO(rail_that_turns_slow_is_not_left_for_a_far_slower_one),
 		PAIR_STORY(large_message_after_many_small_ones_is_no_sign_of_a_slow_rail),

@@ -6,7 +6,7 @@
  */
 #include "channel/health.h"
 
-#include "channel/rail.h"
+#include "channel/role.h"
 #include "channel/watch.h"
 
 /* Beyond the 40 ms for which a kernel may put off an acknowledgement. */
@@ -81,7 +81,7 @@ bool rs_health_examine(struct rs_lane *lane, uint64_t elapsed, bool *lagging)
 static bool would_do_better(const struct rs_lane *other, const struct rs_lane *lane)
 {
 	return other->proven && !other->stalled &&
-	       (other->rail->role <= lane->rail->role || other->rail->role < RS_RAIL_STANDBY) &&
+	       rs_role_is_about_as_good(other->rail, lane->rail) &&
 	       other->path->ops->id <= lane->path->ops->id &&
 	       (load_of(other) < LIGHT_LOAD || other->pace / FASTER_FACTOR > lane->pace);
 }

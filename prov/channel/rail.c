@@ -5,6 +5,7 @@
 
 #include "channel/caller.h"
 #include "channel/dial.h"
+#include "channel/role.h"
 #include "channel/watch.h"
 
 /* A lane that dies younger than this has flapped, and its rail waits twice as long each time. */
@@ -126,11 +127,10 @@ void rs_rail_stuck(struct rs_channel *channel, const struct rs_lane *lane, const
 		rs_site_tell_failure(channel->hub->site, lane->rail->device, lane->born, why);
 }
 
-/* A preference says nothing of speed. */
 static bool has_equal(const struct rs_lane *lane)
 {
 	rs_list_for_each(other, &lane->channel->lanes, struct rs_lane, node) {
-		if (other != lane && other->rail->role <= rs_max(lane->rail->role, RS_RAIL_NORMAL))
+		if (other != lane && rs_role_is_about_as_good(other->rail, lane->rail))
 			return true;
 	}
 	return false;

@@ -45,6 +45,17 @@ static bool is_pinned(const struct rs_channel *channel, const struct rs_rail *ra
 	return false;
 }
 
+static bool is_far_slower(const struct rs_rail *rail, uint64_t megabits)
+{
+	return rail->megabits && (uint64_t)rail->megabits * RS_FAR_SLOWER < megabits;
+}
+
+bool rs_role_is_about_as_good(const struct rs_rail *other, const struct rs_rail *rail)
+{
+	return other->role <= rail->role ||
+	       (other->role < RS_RAIL_STANDBY && !is_far_slower(other, rail->megabits));
+}
+
 /* By one step. */
 static void demote_far_slower(struct rs_channel *channel, enum rs_rail_role role)
 {
@@ -55,9 +66,7 @@ static void demote_far_slower(struct rs_channel *channel, enum rs_rail_role role
 			fastest = rs_max(fastest, rail->megabits);
 	}
 	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
-		uint64_t speed = rail->megabits;
-
-		if (rail->role == role && speed && speed * RS_FAR_SLOWER < fastest)
+		if (rail->role == role && is_far_slower(rail, fastest))
 			rail->role = role + 1;
 	}
 }
