@@ -34,8 +34,9 @@ struct rs_local {
 	struct rs_device *device;
 	bool secondary; /* or temporary, or deprecated: less likely to last */
 	/*
-	 * The source of its family's default route, when an interface or address last changed. With
-	 * no such route, the best address of the device that has received the most.
+	 * The source of its family's default route, when an interface or address last changed. Or
+	 * the best address of the device that has received the most: beside a route, a physical
+	 * one.
 	 */
 	bool likeliest;
 };

@@ -343,20 +343,30 @@ static void gather_locals(struct rs_inventory *inventory)
 /* A job's launcher, logins and files have come over an interface that leads somewhere. */
 static void mark_likeliest(struct rs_inventory *inventory)
 {
-	struct rs_local *busiest = NULL;
+	struct rs_local *locals = inventory->locals, *busiest = NULL;
+	size_t count = inventory->local_count;
 	bool has_route = false;
 
-	for (size_t i = 0; i < inventory->local_count; i++) {
-		struct rs_local *local = &inventory->locals[i];
+	for (struct rs_local *local = locals; local < locals + count; local++) {
 		const struct rs_ip *ip = &local->subnet.ip;
 
 		local->likeliest = rs_ip_equal(ip, &inventory->routed[rs_ip_is_v4(ip)]);
 		has_route |= local->likeliest;
-		if (local->device->kind != RS_DEVICE_LOOPBACK && local->device->up &&
-		    local->device->received > (busiest ? busiest->device->received : 0))
+	}
+	/* A VPN may hold the default route, but a container's bridge may be the busiest. */
+	for (struct rs_local *local = locals; local < locals + count; local++) {
+		const struct rs_device *device = local->device;
+
+		if ((has_route ? device->kind == RS_DEVICE_PHYSICAL
+			       : device->kind != RS_DEVICE_LOOPBACK) &&
+		    device->up && device->received > (busiest ? busiest->device->received : 0))
 			busiest = local;
 	}
-	if (busiest && !has_route)
+	for (struct rs_local *local = locals; busiest && local < locals + count; local++) {
+		if (local->likeliest && local->device == busiest->device)
+			return;
+	}
+	if (busiest)
 		busiest->likeliest = true;
 }
 
