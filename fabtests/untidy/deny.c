@@ -16,6 +16,7 @@ static const struct denial {
 	{ "memfd_create", { .call = SYS_memfd_create }, ENOSYS },
 	{ "process_vm_readv", { .call = SYS_process_vm_readv }, EPERM },
 	{ "process_vm_writev", { .call = SYS_process_vm_writev }, EPERM },
+	{ "set_robust_list", { .call = SYS_set_robust_list }, ENOSYS },
 	{ "userfaultfd", { .call = SYS_userfaultfd }, EPERM },
 	{ "unix_sockets", { SYS_socket, 0, UINT32_MAX, AF_UNIX }, EAFNOSUPPORT },
 	{ "binding_to_an_index", { SYS_setsockopt, 2, UINT32_MAX, SO_BINDTOIFINDEX }, ENOPROTOOPT },
