@@ -146,14 +146,15 @@ RS_TEST(shared_receives_stay_posted_for_a_peer_that_met_one_sharer_and_closed)
 
 	rs_node_insert(home, peer);
 	rs_node_insert(peer, second);
-	RS_POST(fi_trecv(home->ep, bytes, 1, NULL, home->peer, 1, 0, bytes));
-	RS_POST(fi_trecv(home->ep, bytes + 1, 1, NULL, home->peer, 1, 0, bytes + 1));
+	RS_POST(fi_trecv(home->ep, bytes, 1, NULL, FI_ADDR_UNSPEC, 1, 0, bytes));
 	RS_POST(fi_tinject(peer->ep, "x", 1, peer->peer, 1));
 	rs_expect_done(second, bytes);
 	rs_node_close(peer);
+	RS_POST(fi_trecv(first->ep, bytes + 1, 1, NULL, home->peer, 1, 0, bytes + 1));
 	RS_UNTIL(rs_test_count_lines("cannot reach peer") + rs_test_count_lines("is gone"));
 	RS_POST(fi_trecv(home->ep, bytes + 2, 1, NULL, home->peer, 1, 0, bytes + 2));
-	RS_OK(fi_cancel(&home->ep->fid, bytes + 1));
+	rs_node_close(open_sharer(home, &home->ep->fid));
+	RS_OK(fi_cancel(&first->ep->fid, bytes + 1));
 	rs_expect_error(first, bytes + 1, FI_RIPSTOP_CAUSE_CANCELED);
 	/* The sharer that is left knows only of a refusal. */
 	rs_node_close(second);

@@ -92,6 +92,16 @@ void rs_directed_await_successor(const struct rs_peer *peer)
 		peer->endpoint->has_orphans = true;
 }
 
+/* Then it may live, or have closed in order, though this endpoint could not reach it. */
+static bool has_met_only_another_sharer(const struct rs_receiver *receiver,
+					const struct rs_peer *peer)
+{
+	const struct rs_endpoint *best =
+		receiver->shared ? endpoint_for(receiver->shared, peer->index) : NULL;
+
+	return best && acquaintance(best, peer->index) > acquaintance(peer->endpoint, peer->index);
+}
+
 static bool is_listed(const struct rs_endpoint *endpoint, uint64_t index)
 {
 	struct rs_name name;
@@ -112,7 +122,7 @@ static void await_source(struct rs_receive *receive, uint64_t source, uint64_t c
 		endpoint->has_orphans |= !is_listed(endpoint, source);
 	else if (await_peer(endpoint, source, &peer))
 		endpoint->has_orphans = true;
-	else if (rs_peer_is_dead(peer))
+	else if (rs_peer_is_dead(peer) && !has_met_only_another_sharer(receive->poster, peer))
 		rs_receive_fail(receive, peer, peer->channel.cause);
 }
 
@@ -136,16 +146,6 @@ void rs_directed_await(struct rs_endpoint *endpoint, uint64_t index)
 void rs_directed_await_shared(struct rs_receiver *shared)
 {
 	await_inbox(shared->inbox, RS_ANY_SOURCE);
-}
-
-/* Then it may live, or have closed in order, though this endpoint could not reach it. */
-static bool has_met_only_another_sharer(const struct rs_receiver *receiver,
-					const struct rs_peer *peer)
-{
-	const struct rs_endpoint *best =
-		receiver->shared ? endpoint_for(receiver->shared, peer->index) : NULL;
-
-	return best && acquaintance(best, peer->index) > acquaintance(peer->endpoint, peer->index);
 }
 
 static void fail_in(struct rs_receiver *receiver, struct rs_posted_queue *queue,
