@@ -35,8 +35,8 @@ struct rs_local {
 	bool secondary; /* or temporary, or deprecated: less likely to last */
 	/*
 	 * The source of its family's default route, when an interface or address last changed. Or
-	 * the best address of the device that has received the most: beside a route, a physical
-	 * one.
+	 * the best address of the device that has received the most: beside a route, only a
+	 * physical one with IPv4.
 	 */
 	bool likeliest;
 };

@@ -366,7 +366,8 @@ static void mark_likeliest(struct rs_inventory *inventory)
 		if (local->likeliest && local->device == busiest->device)
 			return;
 	}
-	if (busiest)
+	/* Beside a route's source, one of IPv6 would leave a name no room for the best address. */
+	if (busiest && (!has_route || rs_ip_is_v4(&busiest->subnet.ip)))
 		busiest->likeliest = true;
 }
 
