@@ -64,7 +64,10 @@ static void peer_whose_stalled_path_holds_the_last_descriptor_is_dead_in_time(vo
 	sim_hosts[0].crowded = true;
 	sim_hosts[0].site.far_paths += HELD_BY_OTHERS;
 	sim_strike(SIM_FAULT_DROP_ALL, 1, 1, RS_NEVER);
-	sim_pass(sim_setup.settings.peer_timeout + 20 * RS_SECOND);
+	sim_pass(5 * RS_SECOND);
+	/* As if the other ranks of a dead host took all the spare ones from here on. */
+	sim_hosts[0].site.spare_at = RS_NEVER;
+	sim_pass(sim_setup.settings.peer_timeout + 15 * RS_SECOND);
 	sim_check(sim_traffic.ends[0].losses == 1, "it is not given up");
 	sim_hosts[0].site.far_paths -= HELD_BY_OTHERS;
 	sim_strike(SIM_FAULT_KILL, 1, 0, RS_NEVER);
@@ -73,6 +76,7 @@ static void peer_whose_stalled_path_holds_the_last_descriptor_is_dead_in_time(vo
 static void peer_with_another_rail_is_reached_with_a_spare_descriptor(void)
 {
 	sim_traffic_choose_setup((const uint64_t[]){ 1000, 1000, 0 });
+	sim_set("FI_RIPSTOP_STREAMS", sim_chance(50) ? "1" : "4");
 	sim_traffic_start(&sim_bulk);
 	sim_for_each_host(host)
 		host->crowded = true;
@@ -80,8 +84,8 @@ static void peer_with_another_rail_is_reached_with_a_spare_descriptor(void)
 	sim_for_each_host(host)
 		host->site.far_paths += HELD_BY_OTHERS;
 	sim_strike_either_host(SIM_FAULT_DROP_ALL, sim_busier_cable(), RS_NEVER);
-	sim_pass(2 * RS_SECOND);
-	sim_check_stall(RS_SECOND);
+	sim_pass(3 * RS_SECOND);
+	sim_check_stall(1500 * MS);
 	sim_for_each_host(host) {
 		host->crowded = false;
 		host->site.far_paths -= HELD_BY_OTHERS;

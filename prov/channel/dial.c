@@ -208,39 +208,6 @@ static uint64_t patience_for(struct rs_rail *rail, bool working)
 	return long_one ? LONG_PATIENCE : SHORT_PATIENCE;
 }
 
-/* Returns when to try again, unless the next tick will do. */
-static uint64_t call_on(struct rs_channel *channel, struct rs_rail *rail, bool working)
-{
-	struct rs_attempt *attempt;
-	int error;
-
-	/* A further path is not worth another channel's only one. */
-	if (working && rs_park_is_crowded(channel->hub->site)) {
-		rail->leisure_at = now_of(channel) + rs_dial_jitter(channel, CROWDED_RETRY);
-		return rail->leisure_at;
-	}
-	if (!rs_park_make_room(channel->hub->site) &&
-	    !(channel->primary && rs_park_take_spare(channel->hub->site))) {
-		rail->error = EMFILE;
-		channel->awaits_descriptor = true;
-		return RS_NEVER;
-	}
-	if (rail->fruitless)
-		channel->guess_at = now_of(channel) + rs_dial_jitter(channel, GUESS_PERIOD);
-	error = rs_caller_begin(channel, rail->link, rail, &attempt);
-	if (error) {
-		rs_dial_failed(channel, rail, -error);
-		return RS_NEVER;
-	}
-	attempt->patience = patience_for(rail, working);
-	attempt->ringing_time =
-		doubled(SHORT_PATIENCE, rail->unanswered, channel->hub->peer_timeout);
-	attempt->redial = working;
-	channel->hub->redials += working;
-	rail->urgent_at = now_of(channel) + rs_dial_jitter(channel, urgent_period(channel));
-	return RS_NEVER;
-}
-
 /*
  * A call that the peer's host has taken is left to ring. Only the peer's answer may have been
  * lost, so another follows it, but after ever longer times: a stopped peer's backlog is finite.
@@ -263,6 +230,60 @@ static bool needs_a_lane(const struct rs_rail *rail, bool working)
 		return false;
 	return !rail->lane ||
 	       (!working && rail->lane->stuck_for >= REPLACE_AFTER + rail->lane->round_trip);
+}
+
+/* Spare descriptors are rare, so they go to the rail that has waited longest. */
+static bool takes_a_spare(struct rs_channel *channel, const struct rs_rail *rail)
+{
+	if (!channel->primary)
+		return false;
+	rs_list_for_each(other, &channel->rails, struct rs_rail, node) {
+		if (other->urgent_at < rail->urgent_at && needs_a_lane(other, false) &&
+		    !is_ringing(channel, other, false))
+			return false;
+	}
+	return rs_park_take_spare(channel->hub->site);
+}
+
+bool rs_dial_has_tried_all(const struct rs_channel *channel)
+{
+	rs_list_for_each(rail, &channel->rails, struct rs_rail, node) {
+		if (!rail->lane && !rail->failures && needs_a_lane(rail, false))
+			return false;
+	}
+	return true;
+}
+
+/* Returns when to try again, unless the next tick will do. */
+static uint64_t call_on(struct rs_channel *channel, struct rs_rail *rail, bool working)
+{
+	struct rs_attempt *attempt;
+	int error;
+
+	/* A further path is not worth another channel's only one. */
+	if (working && rs_park_is_crowded(channel->hub->site)) {
+		rail->leisure_at = now_of(channel) + rs_dial_jitter(channel, CROWDED_RETRY);
+		return rail->leisure_at;
+	}
+	if (!rs_park_make_room(channel->hub->site) && !takes_a_spare(channel, rail)) {
+		rail->error = EMFILE;
+		channel->awaits_descriptor = true;
+		return RS_NEVER;
+	}
+	if (rail->fruitless)
+		channel->guess_at = now_of(channel) + rs_dial_jitter(channel, GUESS_PERIOD);
+	error = rs_caller_begin(channel, rail->link, rail, &attempt);
+	if (error) {
+		rs_dial_failed(channel, rail, -error);
+		return RS_NEVER;
+	}
+	attempt->patience = patience_for(rail, working);
+	attempt->ringing_time =
+		doubled(SHORT_PATIENCE, rail->unanswered, channel->hub->peer_timeout);
+	attempt->redial = working;
+	channel->hub->redials += working;
+	rail->urgent_at = now_of(channel) + rs_dial_jitter(channel, urgent_period(channel));
+	return RS_NEVER;
 }
 
 /*

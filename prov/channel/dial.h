@@ -28,4 +28,7 @@ bool rs_dial_is_answered(const struct rs_channel *channel);
 /* Between three quarters of @time and all of it, so that peers do not act in step. */
 uint64_t rs_dial_jitter(struct rs_channel *channel, uint64_t time);
 
+/* Whether each rail that could be called has a lane, or a call that failed since its last. */
+bool rs_dial_has_tried_all(const struct rs_channel *channel);
+
 #endif

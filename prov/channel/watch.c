@@ -213,8 +213,12 @@ static void judge_peer(struct rs_channel *channel, uint64_t elapsed)
 		channel->unreachable = 0;
 		return;
 	}
-	/* Paths to stopped peers may hold every descriptor, which says nothing of this one. */
-	if (!channel->awaits_descriptor || !rs_list_empty(&channel->calls))
+	/*
+	 * Paths to stopped peers may hold every descriptor, which says nothing of this one. A
+	 * stalled path of its own does, once no other rail is left untried.
+	 */
+	if (!channel->awaits_descriptor || !rs_list_empty(&channel->calls) ||
+	    (channel->primary && rs_dial_has_tried_all(channel)))
 		channel->unreachable += elapsed;
 	if (rs_rail_all_refuse(channel)) {
 		if (channel->state != RS_CHANNEL_CLOSING)
