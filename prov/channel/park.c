@@ -11,8 +11,7 @@
 #define PARKED_AT_ONCE 16
 /* An engine may have so many paths even where the program has taken nearly all descriptors. */
 #define PATH_FLOOR 4
-/* Calls that get no answer then hold about a dozen of the descriptors that are left to the program.
- */
+/* Unanswered calls then hold about a dozen of the descriptors that are left to the program. */
 #define SPARE_PERIOD (60 * RS_MILLISECOND)
 
 static bool has_nothing_to_send(const struct rs_channel *channel)

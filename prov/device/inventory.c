@@ -347,6 +347,8 @@ static void mark_likeliest(struct rs_inventory *inventory)
 	size_t count = inventory->local_count;
 	bool has_route = false;
 
+	if (!count)
+		return;
 	for (struct rs_local *local = locals; local < locals + count; local++) {
 		const struct rs_ip *ip = &local->subnet.ip;
 

@@ -109,8 +109,7 @@ static bool is_listed(const struct rs_endpoint *endpoint, uint64_t index)
 	return endpoint->directory && endpoint->directory->name(endpoint->directory, index, &name);
 }
 
-/* Other peers than the @chosen one may have closed in order, and a call would end their receives.
- */
+/* Peers but the @chosen one may have closed in order, and a call would end their receives. */
 static void await_source(struct rs_receive *receive, uint64_t source, uint64_t chosen)
 {
 	struct rs_endpoint *endpoint = endpoint_for(receive->poster, source);

@@ -26,8 +26,7 @@ void rs_directed_await(struct rs_endpoint *endpoint, uint64_t index);
 /* The same for all, after an endpoint has stopped sharing @shared. */
 void rs_directed_await_shared(struct rs_receiver *shared);
 
-/* Fails the receives that only this peer, which is dead, could have matched, unless a sharer knows
- * better. */
+/* Fails the receives that only this dead peer could have matched, unless a sharer knows better. */
 void rs_directed_fail(struct rs_peer *peer);
 
 #endif
