@@ -11,8 +11,7 @@
 #define SECOND UINT64_C(1000000000)
 /* A keeper that finds the test descheduled sends what was gathered, and spoils that burst. */
 #define BURST_LIMIT 3000
-/* If it does so while an answer waits, the next waits only after many turns: a new pair is sooner.
- */
+/* If it does so while an answer waits, the next waits only many turns on: a new pair is sooner. */
 #define TURN_LIMIT 100
 #define PAIR_LIMIT 200
 

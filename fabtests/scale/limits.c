@@ -1,5 +1,4 @@
-/* limits.c: the limits of calls in ripstop-scale(7) can be reached, and a call beyond is refused.
- */
+/* limits.c: the limits of calls in ripstop-scale(7) can be reached, and one beyond is refused. */
 #include <malloc.h>
 #include <sys/mman.h>
 

@@ -1,5 +1,4 @@
-/* health.c: tests of what a TCP path makes of its kernel's facts, of which old kernels have fewer.
- */
+/* health.c: what a TCP path makes of its kernel's facts, of which old kernels have fewer. */
 #include "streams.h"
 
 #include <linux/tcp.h>

@@ -244,8 +244,7 @@ int rs_av_table_catch_up(struct rs_av_table *table)
 
 		if (reserve_entry(table) || reserve_slots(table))
 			return -FI_ENOMEM;
-		/* One that is empty by now is listed too: an endpoint may have used it meanwhile.
-		 */
+		/* One that is now empty is listed too: an endpoint may have used it meanwhile. */
 		count = copy_name(table, table->known, &name) ? keys_of(&name, keys) : 0;
 		list_entry(table, table->known, keys, count);
 	}

@@ -94,8 +94,7 @@ struct rs_endpoint {
 	struct rs_hub hub;
 };
 
-/* Whose queue gets its entries: a shared context and those that share it stand in for each other.
- */
+/* Whose queue gets its entries: a shared context and its sharers stand in for each other. */
 struct rs_receiver *rs_receiver_reporter(struct rs_receiver *receiver);
 
 /* As rs_completions_promise() and rs_completions_redeem(), for that queue. */

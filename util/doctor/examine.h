@@ -11,8 +11,7 @@
  */
 json_t *rs_examine_loading(const char *file);
 
-/* Each returns whether Ripstop can be used. The settings come first: bad ones keep it from loading.
- */
+/* Each returns whether Ripstop can be used. Settings come first: bad ones keep it from loading. */
 bool rs_examine_settings(json_t *findings, struct rs_settings *settings);
 bool rs_examine_provider(json_t *findings);
 

@@ -103,8 +103,7 @@ struct fi_info *rs_station_find(const struct rs_station_attr *attr)
 		return NULL;
 	require(status, "ask libfabric for the provider");
 
-	/* Asking for "tcp" also gives "tcp;ofi_rxm", which serves only where "tcp" itself does not.
-	 */
+	/* Asking for "tcp" also gives "tcp;ofi_rxm", which serves only where "tcp" does not. */
 	for (struct fi_info *info = list; info; info = info->next) {
 		bool exact = !strcasecmp(info->fabric_attr->prov_name, attr->provider);
 

@@ -1,5 +1,4 @@
-/* station.h: one endpoint of any provider, with its memory, in a worker. A failure ends the worker.
- */
+/* station.h: a worker's endpoint, of any provider, with its memory. A failure ends the worker. */
 #ifndef RS_UTIL_TRIAL_STATION_H
 #define RS_UTIL_TRIAL_STATION_H
 
@@ -44,8 +43,7 @@ void rs_station_prepare(void);
 /* Returns NULL if the provider offers nothing that fits. It changes this process's settings. */
 struct fi_info *rs_station_find(const struct rs_station_attr *attr);
 
-/* Returns false if rs_station_find() gives nothing. Only the holder of its card can call Ripstop's.
- */
+/* Returns false if rs_station_find() gives nothing. A call to Ripstop's needs its card. */
 bool rs_station_open(struct rs_station *station, const struct rs_station_attr *attr);
 void rs_station_close(struct rs_station *station);
 

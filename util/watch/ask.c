@@ -223,8 +223,7 @@ static bool wait_once(const struct rs_question *question, struct rs_reply *repli
 	for (size_t i = 0; i < count; i++) {
 		if (fds[i].revents)
 			take_bytes(&replies[i]);
-		/* One under a tracer is asked all the same, since strace stops it only for moments.
-		 */
+		/* One under a tracer is asked all the same: strace stops it only for moments. */
 		else if (!ready && replies[i].state == RS_REPLY_AWAITED &&
 			 is_in_state(&replies[i], "Tt"))
 			settle(&replies[i], RS_REPLY_STOPPED);

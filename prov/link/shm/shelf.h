@@ -54,8 +54,7 @@ void rs_shelf_init(struct rs_shelf *shelf);
 /* It holds no pair afterwards. */
 void rs_shelf_destroy(struct rs_shelf *shelf);
 
-/* Looks for room for @length bytes. The first look for a pair only tells its reader of the shelf.
- */
+/* Looks for room for @length bytes. A pair's first look only tells its reader of the shelf. */
 enum rs_shelf_room rs_shelf_look(struct rs_shm_pair *pair, size_t length);
 
 /* After RS_SHELF_FULL: the room event follows, within milliseconds. */
@@ -69,8 +68,7 @@ void *rs_shelf_found(const struct rs_shelf *shelf);
 void rs_shelf_commit(struct rs_shm_pair *pair, const struct rs_piece *piece,
 		     struct rs_cost *read_cost);
 
-/* A buffer is going on offer. If this end @invites, and then polls, its peers pull what it offers.
- */
+/* A buffer is going on offer. If this end @invites and then polls, peers pull what it offers. */
 void rs_shelf_note_offer(struct rs_shm_pair *pair, bool invites);
 
 /*

@@ -17,8 +17,7 @@
 #define RS_RIDE_FARE (RS_MICROSECOND / 4)
 /* In prompt replies. They cover the waits that come of an interrupt, and not of the program. */
 #define RS_RIDE_SAVINGS 1024
-/* A process that was stopped says nothing of its habits. The keeper ends most other waits by then.
- */
+/* A stopped process says nothing of its habits. The keeper ends most other waits by then. */
 #define RS_RIDE_LONGEST_WAIT (32 * RS_MILLISECOND)
 
 /* One for a link. */
@@ -41,8 +40,7 @@ static inline bool rs_ride_begin(struct rs_ride *ride, const struct rs_ride_habi
 	return ride->waits;
 }
 
-/* For a @reply, which is a piece or a frame that goes at once; or for another answer, or at a poll.
- */
+/* For a @reply (a piece, or a frame that goes at once), for another answer, or at a poll. */
 RS_INLINE void rs_ride_end(struct rs_ride *ride, struct rs_ride_habit *habit, bool reply)
 {
 	uint64_t time;
