@@ -9,6 +9,7 @@
 
 static int frames, reads, glances;
 static size_t last_room;
+static uint64_t call_time;
 static bool denies_glances, hides_bytes;
 
 ssize_t __real_recv(int fd, void *bytes, size_t length, int flags);
@@ -17,6 +18,7 @@ int __real_getsockopt(int fd, int level, int name, void *value, socklen_t *size)
 ssize_t __wrap_recv(int fd, void *bytes, size_t length, int flags)
 {
 	reads++;
+	now += call_time;
 	last_room = length;
 	return __real_recv(fd, bytes, length, flags);
 }
@@ -27,6 +29,7 @@ int __wrap_getsockopt(int fd, int level, int name, void *value, socklen_t *size)
 	if (name != SO_MEMINFO)
 		return __real_getsockopt(fd, level, name, value, size);
 	glances++;
+	now += call_time;
 	memset(value, 0, *size);
 	if (denies_glances)
 		return -1;
@@ -49,6 +52,7 @@ static int set_up(void **state)
 	static const struct rs_path_events events = { .frame = on_frame, .place = place_nowhere };
 
 	denies_glances = hides_bytes = false;
+	call_time = 0;
 	return open_link(&events);
 }
 
@@ -199,6 +203,54 @@ static void caller_whose_polls_are_far_apart_has_none_passed_over(void **state)
 		idle_polls(idle, 600);
 		assert_int_equal(polls_for_a_frame(600), 1);
 	}
+}
+
+/* Returns how many calls 400 idle polls make, if each call takes @time. */
+static int calls_of_idle_polls(uint64_t gap, uint64_t time)
+{
+	call_time = time;
+	idle_polls(8, gap);
+	reads = glances = 0;
+	idle_polls(400, gap);
+	return reads + glances;
+}
+
+static void slow_call_is_not_taken_for_a_pause_of_the_callers(void **state)
+{
+	polls_for_a_frame(0);
+	assert_int_equal(calls_of_idle_polls(100, 400), 100);
+	assert_int_equal(calls_of_idle_polls(200, 2000), 100);
+	for (int i = 0; i < 20; i++)
+		polls_for_a_frame(0);
+	assert_int_equal(calls_of_idle_polls(100, 400), 100);
+	assert_int_equal(glances, 0);
+}
+
+static void nor_is_the_call_for_another_socket(void **state)
+{
+	const uint32_t record[] = { sizeof(uint32_t), 0 };
+	int other_end;
+	struct rs_path *other = open_path(path->events, &other_end);
+
+	polls_for_a_frame(0);
+	assert_int_equal(write(other_end, record, sizeof(record)), sizeof(record));
+	assert_int_equal(frames_of_a_poll(), 1);
+	for (int shift = 0; shift < 4; shift++) {
+		polls_for_a_frame(100);
+		idle_polls(shift, 100);
+		assert_in_range(calls_of_idle_polls(100, 400), 200, 400);
+	}
+	other->ops->close(other, false);
+	close(other_end);
+}
+
+/* As MPICH does, which yields between its polls. */
+static void caller_who_takes_as_long_as_a_call_has_none_passed_over(void **state)
+{
+	polls_for_a_frame(0);
+	assert_int_equal(calls_of_idle_polls(300, 200), 400);
+	assert_int_equal(calls_of_idle_polls(500, 400), 400);
+	assert_int_equal(calls_of_idle_polls(20 * RS_MICROSECOND, RS_MILLISECOND), 400);
 }
 
 static void stream_is_read_with_no_glance(void **state)
@@ -405,6 +457,9 @@ int main(void)
 		fixture_test(socket_is_read_where_a_glance_is_denied),
 		fixture_test(what_no_glance_shows_is_found_by_any_caller),
 		fixture_test(caller_whose_polls_are_far_apart_has_none_passed_over),
+		fixture_test(slow_call_is_not_taken_for_a_pause_of_the_callers),
+		fixture_test(nor_is_the_call_for_another_socket),
+		fixture_test(caller_who_takes_as_long_as_a_call_has_none_passed_over),
 		fixture_test(stream_is_read_with_no_glance),
 		fixture_test(read_after_sending_a_piece_takes_little_into_the_block),
 		fixture_test(what_follows_comes_at_the_next_poll_and_nobody_sleeps_on_it),

@@ -22,6 +22,8 @@
 /* A glance does not show a reset. So it is only for a caller who spins, and not for long. */
 #define LONGEST_GLANCE_GAP (10 * RS_MICROSECOND)
 #define POLLS_PER_SURE_READ 1024
+/* One that takes longer was interrupted. */
+#define LONGEST_LOOK (5 * RS_MICROSECOND)
 
 /* Amid a long piece reads are spaced, though never by more than its rest could take to come. */
 static RS_NOINLINE enum rs_tcp_pace pace_a_long_piece(struct rs_tcp_stream *stream)
@@ -47,14 +49,18 @@ static bool glance(int fd)
 }
 
 /* A read that follows a glance loses little in a dialogue: the kernel still has the socket. */
-static RS_NOINLINE enum rs_tcp_pace pace_by_the_clock(struct rs_tcp_stream *stream)
+static RS_NOINLINE enum rs_tcp_pace pace_by_the_clock(struct rs_tcp_stream *stream, bool in_turn)
 {
 	uint64_t now = rs_clock_now(), gap = now - stream->looked_at;
+	struct rs_tcp *tcp = stream->tcp;
 
-	stream->polled_slowly = gap >= SHORTEST_GAP;
-	if (gap < SHORTEST_GAP)
+	/* The gap holds the last looks too. The caller's own part must be at least as long. */
+	stream->polled_slowly = gap >= rs_max(SHORTEST_GAP, 2 * tcp->look_time);
+	if (in_turn ? gap < SHORTEST_GAP : !stream->polled_slowly)
 		return RS_TCP_PASS;
 	stream->looked_at = now;
+	if (!tcp->looking_since)
+		tcp->looking_since = now;
 	return stream->mark.streaming || gap > LONGEST_GLANCE_GAP || glance(stream->watch.fd)
 		       ? RS_TCP_READ
 		       : RS_TCP_PASS;
@@ -63,13 +69,19 @@ static RS_NOINLINE enum rs_tcp_pace pace_by_the_clock(struct rs_tcp_stream *stre
 enum rs_tcp_pace rs_tcp_pace(struct rs_tcp_stream *stream)
 {
 	unsigned int idle = stream->idle_polls;
+	bool in_turn = !(idle % POLLS_PER_CLOCK_READ);
 
 	if (rs_unlikely(stream->landing.left > LARGEST_PACKET))
 		return pace_a_long_piece(stream);
 	if (!(idle % POLLS_PER_SURE_READ) || stream->error ||
 	    (stream->mark.streaming && idle < POLLS_PER_CLOCK_READ))
 		return RS_TCP_READ;
-	if (idle % POLLS_PER_CLOCK_READ && !stream->polled_slowly)
-		return RS_TCP_PASS;
-	return pace_by_the_clock(stream);
+	return in_turn || stream->polled_slowly ? pace_by_the_clock(stream, in_turn) : RS_TCP_PASS;
+}
+
+void rs_tcp_end_looking(struct rs_tcp *tcp, bool found)
+{
+	if (!found)
+		tcp->look_time = rs_min(rs_clock_now() - tcp->looking_since, LONGEST_LOOK);
+	tcp->looking_since = 0;
 }

@@ -284,6 +284,8 @@ static bool poll_streams(struct rs_probe *probe)
 		else
 			rs_list_remove(&stream->hot_node);
 	}
+	if (tcp->looking_since)
+		rs_tcp_end_looking(tcp, active);
 	if (rs_list_empty(&tcp->hot) && rs_list_empty(&tcp->recent))
 		rs_list_remove(&probe->node);
 	return active;

@@ -58,7 +58,9 @@ struct rs_tcp {
 	struct rs_list recent; /* streams that were sent on since the last poll */
 	struct rs_urgent urgent;
 	size_t hot_count;
-	uint64_t sent_at; /* see burst.h */
+	uint64_t looking_since; /* within a poll that has made a timed look, else 0 */
+	uint64_t look_time;	/* of the last such poll that found nothing */
+	uint64_t sent_at;	/* see burst.h */
 	struct rs_ride_habit habit;
 	unsigned int answers; /* that could have waited, since the last poll */
 
@@ -148,6 +150,8 @@ enum rs_tcp_pace {
 };
 
 enum rs_tcp_pace rs_tcp_pace(struct rs_tcp_stream *stream);
+/* After a poll of them all that has set @looking_since. */
+void rs_tcp_end_looking(struct rs_tcp *tcp, bool found);
 
 /* output.c */
 bool rs_tcp_send(struct rs_path *path, const void *frame, size_t length, enum rs_urgency urgency);
