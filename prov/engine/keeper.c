@@ -16,8 +16,11 @@
 
 #define SHORTEST_PERIOD (2 * RS_MILLISECOND)
 #define LONGEST_PERIOD (16 * RS_MILLISECOND)
-/* Watching may take one part in so many of a core, as measured over so many periods. */
-#define WATCH_SHARE 150
+/*
+ * Watching may take one part in so many of a core, as measured over so many periods. The caller
+ * loses half as much again, to the timer's interrupt and the switch back, and may lose 1%.
+ */
+#define WATCH_SHARE 200
 #define PERIODS_PER_MEASURE 16
 /* In a stream of events, going on is cheaper than sleeping between them. */
 #define LINGER_TIME (30 * RS_MICROSECOND)
