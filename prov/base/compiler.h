@@ -41,7 +41,10 @@ static inline uint64_t rs_round_up(uint64_t value, uint64_t step)
 	return (value + step - 1) & ~(step - 1);
 }
 
-/* Asks for the line at @address, in order to write it. It cannot fault. */
+/*
+ * Asks for the line at @address, in order to write it. It cannot fault, but where no page is mapped
+ * it stalls for a walk of the page tables each time: some 50 ns in a guest.
+ */
 static inline void rs_prefetch_to_write(const void *address)
 {
 #if defined(__x86_64__)
