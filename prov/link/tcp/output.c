@@ -48,15 +48,19 @@ static size_t note_write(struct rs_tcp_stream *stream, size_t written, int error
 
 static size_t write_some(struct rs_tcp_stream *stream, struct iovec *iov, size_t count, bool more)
 {
-	struct msghdr message = { .msg_iov = iov, .msg_iovlen = count };
-	size_t length = 0;
+	size_t length = iov->iov_len;
 	ssize_t written;
 	int flags = MSG_NOSIGNAL | (more ? MSG_MORE : 0);
 
-	for (size_t i = 0; i < count; i++)
-		length += iov[i].iov_len;
-	written = count == 1 ? send(stream->watch.fd, iov->iov_base, length, flags)
-			     : sendmsg(stream->watch.fd, &message, flags);
+	if (count == 1) {
+		written = send(stream->watch.fd, iov->iov_base, length, flags);
+	} else {
+		const struct msghdr message = { .msg_iov = iov, .msg_iovlen = count };
+
+		for (size_t i = 1; i < count; i++)
+			length += iov[i].iov_len;
+		written = sendmsg(stream->watch.fd, &message, flags);
+	}
 	if (written < 0)
 		return note_write(stream, 0, errno);
 	return note_write(stream, written, (size_t)written < length ? EAGAIN : 0);
