@@ -53,11 +53,10 @@ RS_INLINE struct rs_pattern rs_plain_pattern(const struct rs_plain_receive *plai
 RS_INLINE void rs_plain_prepare(struct rs_receiver *receiver, const struct rs_plain_receive *plain,
 				struct rs_peer *source)
 {
-	if (rs_likely(plain->length))
+	if (rs_likely(plain->length && plain->length <= RS_CACHE_LINE)) {
 		rs_prefetch_to_write(plain->buffer);
-	if (rs_unlikely(plain->length > RS_CACHE_LINE)) {
-		for (size_t at = RS_CACHE_LINE; at < rs_min(plain->length, RS_COPY_STEP);
-		     at += RS_CACHE_LINE)
+	} else {
+		for (size_t at = 0; at < rs_min(plain->length, RS_COPY_STEP); at += RS_CACHE_LINE)
 			rs_prefetch_to_write((char *)plain->buffer + at);
 	}
 	if (source && receiver->completions &&
